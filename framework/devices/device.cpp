@@ -175,6 +175,8 @@ std::vector<Answer> Device::query(const Graph& graph, const std::vector<size_t>&
     if (said.supported != 0) {
       const double time = std::isfinite(said.microseconds) ? std::max(said.microseconds, 0.0) : 0;
       answer = {"", time, said.group, said.group != 0 && said.group_is_hard != 0};
+      answer.computes_in = static_cast<DataType>(said.computes_in);
+      answer.remark = bounded(said.reason);
     } else {
       answer.refusal = said.reason[0] != '\0' ? bounded(said.reason) : "not supported";
     }

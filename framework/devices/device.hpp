@@ -38,6 +38,8 @@ struct Answer {
   double microseconds = 0;
   int group = 0;
   bool group_is_hard = false;
+  DataType computes_in = DataType::undefined;  // if that is narrower than the node's own type
+  std::string remark;
 };
 
 struct Program {

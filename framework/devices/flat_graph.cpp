@@ -53,7 +53,7 @@ FlatGraph::FlatGraph(const Graph& graph, const Subgraph& part, const Sizing& siz
                      node.op.c_str() + (dot == std::string::npos ? 0 : dot + 1),
                      flatten(node.inputs), node.inputs.size(), flatten(node.outputs),
                      node.outputs.size(), keep(std::move(attributes)), node.attributes.size(),
-                     sizeof(yoke_attribute)});
+                     sizeof(yoke_attribute), static_cast<int32_t>(node.precision)});
   }
   flat_ = {.size = sizeof flat_,
            .values = values_.data(),

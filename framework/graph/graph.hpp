@@ -49,6 +49,7 @@ struct Node {
   Attributes attributes;
   std::vector<int> origins;  // the positions of the user's nodes whose work it does
   int device = kNoDevice;    // set first by a pin, then by the scheduler
+  Precision precision = Precision::exact;
   // The graphs among its attributes, with their inputs' types but no shapes. What they use of the
   // enclosing graph is the last `captures` inputs, of the node and of each body alike.
   std::map<std::string, std::shared_ptr<const Graph>> bodies;

@@ -14,6 +14,7 @@ void Builder::add(Node node) {
   node.name = model_.name;
   node.origins = model_.origins;
   node.device = model_.device;
+  node.precision = model_.precision;
   const Op& op = op_of(node);
   complete(node, op);
   if (op.runs == Runs::on_host && op.decompose && add_parts(node)) return;
@@ -89,6 +90,7 @@ std::vector<ValueId> Builder::splice(const Graph& body, const std::vector<ValueI
     }
     if (node.origins.empty()) node.origins = model_.origins;
     if (node.device == kNoDevice) node.device = model_.device;
+    if (node.origins == model_.origins) node.precision = model_.precision;
     Builder(graph, node).add(node);
   }
   graph.fates.insert(body.fates.begin(), body.fates.end());

@@ -41,6 +41,13 @@ Calculator host_calculator(Machine& machine) {
   return {accepts, run};
 }
 
+void set_precision(Graph& graph, Precision precision) {
+  for (Node& node : graph.nodes) {
+    node.precision = precision;
+    change_bodies(node, [&](Graph& body) { set_precision(body, precision); });
+  }
+}
+
 }  // namespace
 
 Compiler::Compiler(const Options& options, const Model::State& model, Graph& graph,
@@ -53,7 +60,9 @@ Compiler::Compiler(const Options& options, const Model::State& model, Graph& gra
               host_calculator(fleet_.machine),
               std::make_shared<const ModelFiles>(model.files)},
       nodes_(model.nodes),
-      pins_(apply_pins(graph, nodes_, options, fleet_.machine)) {}
+      pins_(apply_pins(graph, nodes_, options, fleet_.machine)) {
+  if (options.precision != Precision::exact) set_precision(graph, options.precision);
+}
 
 std::shared_ptr<const Routine> Compiler::compile(Graph graph, const Gears& gears, bool explained) {
   const std::lock_guard lock(fleet_.mutex);

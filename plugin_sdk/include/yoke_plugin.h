@@ -158,6 +158,11 @@ typedef struct yoke_attribute {
   const void* data;
 } yoke_attribute;
 
+/* The narrowest type in which a node's float32 work may be done; sums stay in float32. With
+ * YOKE_EXACT, a device that cannot hold a float32 graph to 1e-4 relative error refuses the node.
+ * YOKE_HALF is either. */
+enum { YOKE_EXACT = 0, YOKE_FP16 = 1, YOKE_BF16 = 2, YOKE_HALF = 3 };
+
 /* Operators are ONNX's, in their newest form: the host upgrades older opsets, checks types and
  * shapes, writes out every attribute that has a default, and makes `axis` attributes non-negative.
  * A plugin that refuses a composite operator (Gelu, Gemm, LayerNormalization...) is offered its
@@ -180,6 +185,7 @@ typedef struct yoke_node {
   size_t output_count;
   const yoke_attribute* attributes;
   size_t attribute_count, attribute_stride;
+  int32_t precision;
 } yoke_node;
 
 /* Nodes come in an order in which they can run. Every value that a node reads is a constant, one of
@@ -215,10 +221,6 @@ typedef struct yoke_option {
   const char* key;
   const char* value;
 } yoke_option;
-
-/* The narrowest type in which the user lets float32 work be done. With YOKE_EXACT, a device that
- * cannot hold a float32 graph to 1e-4 relative error refuses its nodes. YOKE_HALF is either. */
-enum { YOKE_EXACT = 0, YOKE_FP16 = 1, YOKE_BF16 = 2, YOKE_HALF = 3 };
 
 /* Valid during list, and from open until the device's last handle is released. */
 typedef struct yoke_host {
@@ -287,9 +289,11 @@ typedef struct yoke_answer {
   size_t size;
   int32_t supported;
   double microseconds; /* its time when run alone, or 0 to leave the estimate to the host */
-  char reason[160];    /* why not, such as "no int64 kernel" */
+  char reason[160];    /* why not, such as "no int64 kernel"; if supported, an optional remark */
   int32_t group;       /* any number but 0, which means none */
   int32_t group_is_hard;
+  yoke_type
+      computes_in; /* the type of its factors, if narrower than its result's; shown to users */
 } yoke_answer;
 
 /* ---- Runs ----------------------------------------------------------------------------------- */

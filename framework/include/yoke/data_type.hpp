@@ -8,6 +8,9 @@
 
 namespace yoke {
 
+// The narrowest type in which a device may do float32 work. `half` is the device's faster one.
+enum class Precision : uint8_t { exact, fp16, bf16, half };
+
 // Numbered as in ONNX's TensorProto.DataType. An element of fewer than 8 bits takes a byte.
 enum class DataType : int32_t {
   undefined = 0,

@@ -33,6 +33,8 @@ struct Explanation {
     std::optional<size_t> partition;
     std::optional<double> predicted_us;
     std::vector<size_t> after;  // the nodes with a device whose results it reads
+    // The type of its factors, such as "bfloat16" or "int8", if that is narrower than its result.
+    std::optional<std::string> computes_in;
   };
   // A plan that was weighed: "cpu alone", "first that accepts".
   struct Alternative {

@@ -31,9 +31,6 @@ struct Pin {
 
 enum class Goal { latency, throughput };
 
-// The narrowest type in which a device may do float32 work. `half` is the device's faster one.
-enum class Precision { exact, fp16, bf16, half };
-
 enum class Strategy {
   fastest,        // by predicted time
   first_accepts,  // each node goes to the first of `devices` that accepts it
@@ -56,6 +53,8 @@ struct Options {
   std::vector<DeviceChoice> devices;
   Goal goal = Goal::latency;
   Precision precision = Precision::exact;
+  // Nodes to which `precision` does not apply, by name, glob or op:Type.
+  std::vector<std::string> exact;
   int threads = 0;  // at most this many; 0 for what the affinity mask and the cgroup quota allow
   std::vector<Pin> placement;
   // Input shapes to prepare ahead, and the gears of a device that needs static shapes. The n-th

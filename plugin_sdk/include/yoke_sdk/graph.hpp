@@ -122,6 +122,7 @@ struct Node {
   std::string op;  // "Conv", or with its domain: "yoke.Attention"
   std::vector<int> inputs, outputs;
   std::map<std::string, Attribute, std::less<>> attributes;
+  int32_t precision = YOKE_EXACT;
 
   // -1 where an optional input or output is omitted.
   int input(size_t i) const { return i < inputs.size() ? inputs[i] : -1; }
@@ -202,6 +203,7 @@ struct Graph {
     const int index = static_cast<int>(nodes.size());
     Node& node = nodes.emplace_back();
     node.name = from.name;
+    node.precision = from.precision;
     node.op = *from.domain == '\0' ? from.op : std::string(from.domain) + "." + from.op;
     node.inputs.assign(from.inputs, from.inputs + from.input_count);
     node.outputs.assign(from.outputs, from.outputs + from.output_count);

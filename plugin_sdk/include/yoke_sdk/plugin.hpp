@@ -93,6 +93,8 @@ struct Answer {
   double microseconds = 0;
   int group = 0;  // see yoke_answer
   bool group_is_hard = false;
+  yoke_type computes_in = 0;
+  std::string remark;
 };
 
 struct DeviceInfo {
@@ -189,7 +191,8 @@ inline yoke_status query(const yoke_device* device, const yoke_graph* given, yok
       yoke_answer& to = *YOKE_AT(yoke_answer, answers, stride, i);
       to.supported = answer.refusal.empty() ? 1 : 0;
       to.microseconds = answer.microseconds;
-      answer.refusal.copy(to.reason, sizeof to.reason - 1);
+      (to.supported != 0 ? answer.remark : answer.refusal).copy(to.reason, sizeof to.reason - 1);
+      to.computes_in = answer.computes_in;
       to.group = answer.group;
       to.group_is_hard = answer.group_is_hard ? 1 : 0;
     }
