@@ -60,16 +60,21 @@ void Site::inherit_origins() {
   std::vector<int>& origins = graph.nodes.back().origins;
   std::vector<std::pair<ValueId, bool>> open;
   for (const ValueId input : root.inputs) open.emplace_back(input, true);
+  bool is_mixed = false;
   while (!open.empty()) {
     const auto [value, reader_dies] = open.back();
     open.pop_back();
     Node* node = producer(value);
     if (node == nullptr || !seen.insert(value).second) continue;
+    is_mixed |= node->precision != root.precision;
     const bool dies = reader_dies && readers(value) == 1 && node->outputs.size() == 1;
     if (dies && node->origins.size() > origins.size()) origins.swap(node->origins);
     origins.insert(origins.end(), node->origins.begin(), node->origins.end());
     for (const ValueId input : node->inputs) open.emplace_back(input, dies);
   }
+  // No node's work may be done in a narrower type than that node allows.
+  for (size_t i = first_new_node_; is_mixed && i < graph.nodes.size(); ++i)
+    graph.nodes[i].precision = Precision::exact;
 }
 
 bool rewrite(Graph& graph, const std::vector<Rule>& rules) {
