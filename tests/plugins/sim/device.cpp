@@ -46,6 +46,10 @@ Settings::Settings(const yoke_host& host) {
                                                 {"link_gbps", "0"},
                                                 {"link_us", "0"},
                                                 {"slowdown", "1"},
+                                                {"narrow", ""},
+                                                {"narrow_gain", "2"},
+                                                {"laggards", ""},
+                                                {"lag", "1"},
                                                 {"fault_at", ""},
                                                 {"fault", "failed"},
                                                 {"fault_after", "0"},
@@ -73,6 +77,13 @@ Settings::Settings(const yoke_host& host) {
   link_gbps = number("link_gbps");
   link_us = number("link_us");
   slowdown = number("slowdown");
+  for (const std::string& word : words_of(options.at("narrow"))) {
+    narrow.push_back(one_of<yoke_type>(
+        word, {{"fp16", YOKE_FLOAT16}, {"bf16", YOKE_BFLOAT16}, {"int8", YOKE_INT8}}));
+  }
+  narrow_gain = number("narrow_gain");
+  laggards = options.at("laggards");
+  lag = number("lag");
   using enum Fault::Lasts;
   fault = {.at = options.at("fault_at"),
            .node = options.at("fault_node"),

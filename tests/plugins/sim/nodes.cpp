@@ -134,11 +134,28 @@ bool fits(const std::string& glob, const std::string& text) {
   return fnmatch(glob.c_str(), text.c_str(), 0) == 0;
 }
 
+yoke_type computes_in(const Settings& settings, const Graph& graph, const Node& node) {
+  if (!is_product(node) || graph.out(node).type != YOKE_FLOAT32) return 0;
+  const auto has_codes = [&](size_t i) {
+    const int producer = graph.in(node, i).producer;
+    return producer >= 0 && graph.nodes[producer].op == "DequantizeLinear";
+  };
+  if (has_codes(0) && has_codes(1) && std::ranges::count(settings.narrow, YOKE_INT8) > 0)
+    return YOKE_INT8;
+  for (const yoke_type type : settings.narrow) {
+    const int32_t named = type == YOKE_FLOAT16 ? YOKE_FP16 : YOKE_BF16;
+    if (type != YOKE_INT8 && (node.precision == YOKE_HALF || node.precision == named)) return type;
+  }
+  return 0;
+}
+
 std::vector<sdk::Answer> judge(const Settings& settings, const Graph& graph) {
   std::vector<sdk::Answer> answers = sdk::answer_each(
       graph, [&](const Graph&, const Node& node) { return refusal(settings, graph, node); });
   if (settings.hard_groups) group_hard(graph, answers);
   if (settings.soft_groups) group_soft(graph, answers);
+  for (const Node& node : graph.nodes)
+    answers[index_of(graph, node)].computes_in = computes_in(settings, graph, node);
   return answers;
 }
 
@@ -152,6 +169,9 @@ std::vector<double> microseconds(const Settings& settings, const Graph& graph,
     times[i] = settings.slowdown *
                std::max(microseconds_at(settings.gflops, operations(graph, node, symbols)),
                         microseconds_at(settings.gbps, traffic(graph, node, symbols)));
+    if (answers[i].computes_in != 0) times[i] /= settings.narrow_gain;
+    if (answers[i].computes_in == YOKE_INT8) times[i] /= settings.narrow_gain;
+    if (fits(settings.laggards, node.name)) times[i] *= settings.lag;
   }
   return times;
 }

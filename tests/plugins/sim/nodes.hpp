@@ -19,4 +19,7 @@ inline double microseconds_at(double rate, double amount) {
 
 bool fits(const std::string& glob, const std::string& text);
 
+// The type of a product's factors, if that is narrower than float32; else 0.
+yoke_type computes_in(const Settings& settings, const sdk::Graph& graph, const sdk::Node& node);
+
 }  // namespace yoke::sim

@@ -46,7 +46,8 @@ yoke_status query(const yoke_device* device, const yoke_graph* given, yoke_answe
       answer = {.size = answer.size,
                 .supported = own[i].refusal.empty() ? 1 : 0,
                 .group = own[i].group,
-                .group_is_hard = own[i].group_is_hard ? 1 : 0};
+                .group_is_hard = own[i].group_is_hard ? 1 : 0,
+                .computes_in = own[i].computes_in};
       own[i].refusal.copy(answer.reason, sizeof answer.reason - 1);
     }
   });

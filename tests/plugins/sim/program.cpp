@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "nodes.hpp"
+#include "rounding.hpp"
 
 namespace yoke::sim {
 namespace {
@@ -57,7 +58,8 @@ Program::Program(Device& owner, const yoke_graph& given) : device(owner), graph(
   }
   yoke_error error;
   yoke_handle handle = nullptr;
-  sdk::check(cpu().compile(device.cpu_device(), &given, &handle, &error), error);
+  const RoundedGraph rounded(device.settings(), given, graph);
+  sdk::check(cpu().compile(device.cpu_device(), rounded.get(), &handle, &error), error);
   cpu_program.reset(handle);
   device.log("compile", std::ssize(graph.nodes));
 }

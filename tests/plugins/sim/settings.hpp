@@ -41,6 +41,14 @@ struct Settings {
   // A rate of 0 is infinite. Every time that follows from these is multiplied by `slowdown`.
   double gflops = 0, gbps = 0, launch_us = 0, link_gbps = 0, link_us = 0, slowdown = 1;
 
+  // Of fp16, bf16 and int8, those that products may be computed in; `half` means the first of the
+  // two. Halving their width makes products `narrow_gain` times as fast.
+  std::vector<yoke_type> narrow;
+  double narrow_gain = 2;
+  // Nodes whose names fit the glob take this many times as long, which no probe can foresee.
+  std::string laggards;
+  double lag = 1;
+
   Fault fault;
   std::string log;  // a file that gets a line, "what number", for each thing that happens
 };
