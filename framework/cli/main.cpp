@@ -38,6 +38,8 @@ void add_option_flags(CLI::App& command, OptionFlags& flags) {
       command.add_option("--goal", flags.goal, "latency or throughput")->type_name("GOAL"),
       command.add_option("--precision", flags.precision, "exact, fp16, bf16 or half")
           ->type_name("MODE"),
+      add_repeated(command, "--exact", flags.exact, "Keep a node, a glob or op:Type exact")
+          ->type_name("NODES"),
       command.add_option("--strategy", flags.strategy, "fastest or first_accepts")
           ->type_name("NAME"),
       command.add_option("--threads", flags.threads, "Use at most this many")->type_name("N"),

@@ -39,6 +39,12 @@ std::string list_yaml(const Texts& texts) {
   return fmt::format("[{}]", fmt::join(items, ", "));
 }
 
+// Never YAML, since a name or a glob may open with a bracket.
+std::string patterns_yaml(Texts texts) {
+  std::ranges::transform(texts, texts.begin(), quote);
+  return fmt::format("[{}]", fmt::join(texts, ", "));
+}
+
 std::string map_yaml(const Texts& texts, std::string_view flag, std::string_view example) {
   Texts entries;
   for (const std::string& text : texts) {
@@ -95,6 +101,7 @@ void apply(const OptionFlags& flags, Options& options) {
   set_scalar("threads", flags.threads);
   set_scalar("queue", flags.queue);
   set_scalar("cache", flags.cache);
+  if (!flags.exact.empty()) set_option(options, "exact", patterns_yaml(flags.exact));
   set_many("devices", flags.devices, '[', list_yaml);
   set_many("plugins", flags.plugins, '[', list_yaml);
   set_many("placement", flags.placement, '{', placement_yaml);

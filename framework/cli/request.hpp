@@ -13,7 +13,7 @@ namespace yoke::cli {
 // As typed. Each replaces the key of the same name in a deployment file.
 struct OptionFlags {
   std::optional<std::string> goal, precision, strategy, threads, queue, cache;
-  std::vector<std::string> devices, placement, shapes, memory, plugins, preprocess;
+  std::vector<std::string> devices, exact, placement, shapes, memory, plugins, preprocess;
 };
 
 struct Request {

@@ -141,6 +141,17 @@ Value write_placement(const Options& options, const Path&) {
   return pins;
 }
 
+void read_exact(Options& options, const Value& value, const Path&) {
+  std::vector<std::string> patterns;
+  for (const Value& entry : value.as_list())
+    patterns.push_back(entry.as_text("a node's name, a glob or op:Type"));
+  options.exact = std::move(patterns);
+}
+
+Value write_exact(const Options& options, const Path&) {
+  return list_of(options.exact, yaml::text);
+}
+
 Sizes read_shape(const Value& value) {
   if (value.kind != Kind::list) value.reject("a shape, such as [1, 3, 224, 224]");
   Sizes shape;
@@ -318,6 +329,7 @@ constexpr std::array keys{
     Key{"plugins", read_plugins, write_plugins},
     Key{"shapes", read_shapes, write_shapes},
     Key{"preprocess", read_preprocess, write_preprocess},
+    Key{"exact", read_exact, write_exact},
     Key{"placement", read_placement, write_placement},
 };
 

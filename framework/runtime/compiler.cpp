@@ -41,13 +41,6 @@ Calculator host_calculator(Machine& machine) {
   return {accepts, run};
 }
 
-void set_precision(Graph& graph, Precision precision) {
-  for (Node& node : graph.nodes) {
-    node.precision = precision;
-    change_bodies(node, [&](Graph& body) { set_precision(body, precision); });
-  }
-}
-
 }  // namespace
 
 Compiler::Compiler(const Options& options, const Model::State& model, Graph& graph,
@@ -61,7 +54,7 @@ Compiler::Compiler(const Options& options, const Model::State& model, Graph& gra
               std::make_shared<const ModelFiles>(model.files)},
       nodes_(model.nodes),
       pins_(apply_pins(graph, nodes_, options, fleet_.machine)) {
-  if (options.precision != Precision::exact) set_precision(graph, options.precision);
+  apply_precision(graph, nodes_, options);
 }
 
 std::shared_ptr<const Routine> Compiler::compile(Graph graph, const Gears& gears, bool explained) {

@@ -1,4 +1,4 @@
-// Resolves the user's pins on the user's own nodes, before any pass.
+// Resolves the user's pins and `exact` on the user's own nodes, before any pass.
 #include "scheduler/pins.hpp"
 
 #include <fmt/core.h>
@@ -20,26 +20,39 @@ struct Match {
   std::vector<size_t> nodes;
 };
 
-using Names = std::unordered_map<std::string_view, std::vector<size_t>>;
+// Finds the nodes that the entries of one option mean.
+class Matcher {
+ public:
+  Matcher(const std::vector<NodeInfo>& nodes, const Options& options, std::string_view key)
+      : nodes_(nodes), options_(options), key_(key) {
+    for (size_t i = 0; i < nodes.size(); ++i) names_[nodes[i].name].push_back(i);
+  }
 
-Match match(const std::string& pattern, const std::vector<NodeInfo>& nodes, const Names& names) {
-  if (const auto named = names.find(pattern); named != names.end()) {
-    return {Level::name, named->second};
-  }
-  const bool by_op = pattern.starts_with("op:");
-  Match found{by_op ? Level::op : Level::glob};
-  const auto spelled = [&](const NodeInfo& node) { return by_op ? "op:" + node.op : node.name; };
-  for (size_t i = 0; i < nodes.size(); ++i) {
-    if (fnmatch(pattern.c_str(), spelled(nodes[i]).c_str(), 0) == 0) found.nodes.push_back(i);
-  }
-  if (found.nodes.empty()) {
-    std::vector<std::string> known(nodes.size());
-    std::transform(nodes.begin(), nodes.end(), known.begin(), spelled);
-    throw ConfigError(fmt::format("placement: \"{}\" matches no node of the model.{}", pattern,
+  // A pattern that is a node's name means that node alone, whatever characters it holds.
+  Match operator()(const std::string& pattern) const {
+    if (const auto named = names_.find(pattern); named != names_.end()) {
+      return {Level::name, named->second};
+    }
+    const bool by_op = pattern.starts_with("op:");
+    Match found{by_op ? Level::op : Level::glob};
+    const auto spelled = [&](const NodeInfo& node) { return by_op ? "op:" + node.op : node.name; };
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      if (fnmatch(pattern.c_str(), spelled(nodes_[i]).c_str(), 0) == 0) found.nodes.push_back(i);
+    }
+    if (!found.nodes.empty()) return found;
+    std::vector<std::string> known(nodes_.size());
+    std::transform(nodes_.begin(), nodes_.end(), known.begin(), spelled);
+    throw ConfigError(fmt::format("{}{}: \"{}\" matches no node of the model.{}",
+                                  line_of(options_, key_, pattern), key_, pattern,
                                   did_you_mean(pattern, known)));
   }
-  return found;
-}
+
+ private:
+  const std::vector<NodeInfo>& nodes_;
+  const Options& options_;
+  std::string_view key_;
+  std::unordered_map<std::string_view, std::vector<size_t>> names_;
+};
 
 // A pin on a node with bodies holds for whatever inside them has no pin of its own.
 void set_devices(Graph& graph, const std::vector<int>& devices, int inherited) {
@@ -47,6 +60,15 @@ void set_devices(Graph& graph, const std::vector<int>& devices, int inherited) {
     const int own = devices[node.origins.front()];
     node.device = own == kNoDevice ? inherited : own;
     change_bodies(node, [&](Graph& body) { set_devices(body, devices, node.device); });
+  }
+}
+
+// A node that is spared takes its bodies along.
+void set_precision(Graph& graph, Precision precision, const std::vector<bool>& is_spared) {
+  for (Node& node : graph.nodes) {
+    if (is_spared[node.origins.front()]) continue;
+    node.precision = precision;
+    change_bodies(node, [&](Graph& body) { set_precision(body, precision, is_spared); });
   }
 }
 
@@ -63,13 +85,11 @@ std::vector<std::string> apply_pins(Graph& graph, const std::vector<NodeInfo>& n
   };
   std::vector<std::string> holders(nodes.size());
   if (pins.empty()) return holders;
-  Names names;
-  for (size_t i = 0; i < nodes.size(); ++i) names[nodes[i].name].push_back(i);
-
+  const Matcher match(nodes, options, "placement");
   std::vector<Hold> holds(nodes.size());
   for (const Pin& pin : pins) {
     const std::string line = line_of(options, "placement", pin.nodes);
-    const Match found = at_line(line, [&] { return match(pin.nodes, nodes, names); });
+    const Match found = match(pin.nodes);
     const std::optional<int> device =
         at_line(line, [&] { return machine.named(pin.device, "placement"); });
     if (!device) {
@@ -100,6 +120,17 @@ std::vector<std::string> apply_pins(Graph& graph, const std::vector<NodeInfo>& n
                  [](const Hold& h) { return h.device; });
   set_devices(graph, devices, kNoDevice);
   return holders;
+}
+
+void apply_precision(Graph& graph, const std::vector<NodeInfo>& nodes, const Options& options) {
+  std::vector<bool> is_spared(nodes.size());
+  if (!options.exact.empty()) {
+    const Matcher match(nodes, options, "exact");
+    for (const std::string& pattern : options.exact) {
+      for (const size_t i : match(pattern).nodes) is_spared[i] = true;
+    }
+  }
+  if (options.precision != Precision::exact) set_precision(graph, options.precision, is_spared);
 }
 
 }  // namespace yoke

@@ -1,4 +1,4 @@
-// Resolves the user's pins on the user's own nodes, before any pass.
+// Resolves the user's pins and `exact` on the user's own nodes, before any pass.
 #pragma once
 
 #include <yoke/model.hpp>
@@ -13,5 +13,9 @@ namespace yoke {
 // that matches nothing, and for two of one level that disagree.
 std::vector<std::string> apply_pins(Graph& graph, const std::vector<NodeInfo>& nodes,
                                     const Options& options, Machine& machine);
+
+// Gives `options.precision` to each node of `graph` that `options.exact` does not name. Throws
+// ConfigError for an entry that matches nothing.
+void apply_precision(Graph& graph, const std::vector<NodeInfo>& nodes, const Options& options);
 
 }  // namespace yoke
