@@ -2,58 +2,17 @@
 #include "inputs.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <boost/algorithm/string/predicate.hpp>
 #include <random>
 #include <yoke/error.hpp>
-#include <yoke/image.hpp>
-#include <yoke/npy.hpp>
+#include <yoke/samples.hpp>
 
 namespace yoke::cli {
 namespace {
 
 constexpr int64_t default_batch = 1, default_size = 32;
-
-std::string input_for(const std::filesystem::path& path, const std::vector<ValueInfo>& wanted) {
-  std::vector<std::string> names;
-  for (const ValueInfo& input : wanted) {
-    if (wanted.size() == 1 || input.name == path.stem()) return input.name;
-    names.push_back(input.name);
-  }
-  if (names.empty()) throw InputError(fmt::format("{}: the model has no inputs", path.string()));
-  throw InputError(fmt::format("{0}: which input is this? Write NAME={0}, with one of {1}",
-                               path.string(), fmt::join(names, ", ")));
-}
-
-bool is_image(const std::filesystem::path& path) {
-  return std::ranges::any_of(std::array{".jpg", ".jpeg", ".png"}, [&](const char* extension) {
-    return boost::iends_with(path.native(), extension);
-  });
-}
-
-// With as many channels as the input has, and as a batch of one if it has that axis.
-Tensor image_for(const std::string& name, const std::filesystem::path& path,
-                 const std::vector<ValueInfo>& wanted) {
-  const auto input = std::ranges::find(wanted, name, &ValueInfo::name);
-  if (input == wanted.end()) return load_image(path);  // the run says what inputs there are
-  const size_t rank = input->shape.rank().value_or(0);
-  const auto* fixed = rank > 0 ? std::get_if<int64_t>(&input->shape->back()) : nullptr;
-  const int64_t channels = fixed != nullptr ? *fixed : 3;
-  if (input->type != DataType::uint8 || (rank != 3 && rank != 4) || channels > 4 ||
-      (!input->layout.empty() && !input->layout.ends_with("HWC"))) {
-    throw InputError(fmt::format(
-        "{0}: an image is uint8 with its channels last, but input \"{1}\" is {2}. Add --preprocess "
-        "'{1}={{type: uint8, layout: NHWC, resize: linear}}' with the model's mean and scale.",
-        path.string(), name, to_string(*input)));
-  }
-  const Tensor image = load_image(path, static_cast<int>(channels));
-  Sizes shape = image.shape();
-  if (rank == 4) shape.insert(shape.begin(), 1);
-  return image.reshape(shape);
-}
 
 const Sizes* stated_shape(const std::string& name, const Options& options) {
   const auto found = options.shapes.find(name);
@@ -143,33 +102,11 @@ Tensors read_inputs(const std::vector<std::string>& arguments, const Model& mode
   Tensors inputs;
   for (const std::string& argument : arguments) {
     const InputFile file(argument);
-    const auto add = [&](const std::string& name, const Tensor& tensor) {
+    for (const auto& [name, value] : load_inputs(file.path, wanted, file.name)) {
       if (inputs.find(name)) {
         throw InputError(fmt::format("{}: input \"{}\" is given twice", file.path.string(), name));
       }
-      inputs.add(name, tensor);
-    };
-    const auto add_whole_file = [&](const Tensor& tensor) {
-      add(file.name ? *file.name : input_for(file.path, wanted), tensor);
-    };
-    if (is_image(file.path)) {
-      const std::string name = file.name ? *file.name : input_for(file.path, wanted);
-      add(name, image_for(name, file.path, wanted));
-      continue;
-    }
-    if (!is_npz(file.path)) {
-      add_whole_file(load_npy(file.path));
-      continue;
-    }
-    const Tensors archive = load_npz(file.path);
-    // numpy.savez calls an array without a name arr_0.
-    if (archive.size() == 1 && (file.name || archive.find("arr_0"))) {
-      add_whole_file(archive[0]);
-    } else if (file.name) {
-      throw InputError(fmt::format("{}: expected one array for input \"{}\", got {}",
-                                   file.path.string(), *file.name, archive.size()));
-    } else {
-      for (const NamedTensor& item : archive) add(item.name, item.tensor());
+      inputs.add(name, value);
     }
   }
   return inputs;

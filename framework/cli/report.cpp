@@ -37,11 +37,12 @@ Tensors gather_inputs(const Request& request, const Model& model, const Options&
 
 void check_writable(std::string_view flag, const fs::path& file,
                     const std::vector<std::string_view>& extensions, const Request& request,
-                    const Deployment& deployment) {
+                    const Deployment& deployment, std::vector<fs::path> also_read) {
   const auto refuse = [&](std::string_view reason) {
     throw InputError(fmt::format("{} {}: {}", flag, file.string(), reason));
   };
-  std::vector<fs::path> sources = deployment.options.plugins;
+  std::vector<fs::path> sources = std::move(also_read);
+  std::ranges::copy(deployment.options.plugins, std::back_inserter(sources));
   sources.insert(sources.end(), {request.target, model_path(deployment, request)});
   for (const std::string& argument : request.inputs) sources.push_back(InputFile(argument).path);
   std::error_code ignored;

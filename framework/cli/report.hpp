@@ -24,9 +24,10 @@ Tensors gather_inputs(const Request& request, const Model& model, const Options&
                       Report& report);
 
 // Refuses, before any work is done, a file that the command also reads, that has none of the
-// `extensions`, or that has no folder.
+// `extensions`, or that has no folder. `also_read` are such files as samples.
 void check_writable(std::string_view flag, const std::filesystem::path& file,
                     const std::vector<std::string_view>& extensions, const Request& request,
-                    const Deployment& deployment);
+                    const Deployment& deployment,
+                    std::vector<std::filesystem::path> also_read = {});
 
 }  // namespace yoke::cli

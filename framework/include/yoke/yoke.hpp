@@ -2,6 +2,7 @@
 #pragma once
 
 #include <yoke/cache.hpp>
+#include <yoke/calibration.hpp>
 #include <yoke/conformance.hpp>
 #include <yoke/datum.hpp>
 #include <yoke/devices.hpp>
@@ -13,6 +14,8 @@
 #include <yoke/npy.hpp>
 #include <yoke/operators.hpp>
 #include <yoke/options.hpp>
+#include <yoke/quantize.hpp>
+#include <yoke/samples.hpp>
 #include <yoke/session.hpp>
 #include <yoke/tensor.hpp>
 #include <yoke/trace.hpp>

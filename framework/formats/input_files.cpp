@@ -1,0 +1,160 @@
+// Reads a model's inputs from arrays, ONNX tensors and images, and finds such files in a folder.
+#include "formats/input_files.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <boost/algorithm/string/predicate.hpp>
+#include <cstring>
+#include <set>
+#include <yoke/image.hpp>
+#include <yoke/log.hpp>
+#include <yoke/npy.hpp>
+
+#include "formats/onnx_tensor.hpp"
+
+namespace yoke {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool has_ending(const fs::path& path, std::initializer_list<const char*> endings) {
+  return std::ranges::any_of(
+      endings, [&](const char* ending) { return boost::iends_with(path.native(), ending); });
+}
+
+bool is_image(const fs::path& path) { return has_ending(path, {".jpg", ".jpeg", ".png"}); }
+
+// ONNX's test data numbers the inputs: input_0.pb, input_1.pb.
+const ValueInfo* input_named_by(const fs::path& path, const std::vector<ValueInfo>& wanted) {
+  const auto named = std::ranges::find(wanted, path.stem().native(), &ValueInfo::name);
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (path.filename() == fmt::format("input_{}.pb", i)) return &wanted[i];
+  }
+  return named == wanted.end() ? nullptr : &*named;
+}
+
+std::string input_for(const fs::path& path, const std::vector<ValueInfo>& wanted) {
+  if (wanted.size() == 1) return wanted[0].name;
+  if (const ValueInfo* named = input_named_by(path, wanted)) return named->name;
+  std::vector<std::string> names(wanted.size());
+  std::ranges::transform(wanted, names.begin(), &ValueInfo::name);
+  if (names.empty()) throw InputError(fmt::format("{}: the model has no inputs", path.string()));
+  throw InputError(fmt::format("{0}: which input is this? Write NAME={0}, with one of {1}",
+                               path.string(), fmt::join(names, ", ")));
+}
+
+// With as many channels as the input has, and as a batch of one if it has that axis.
+Tensor image_for(const std::string& name, const fs::path& path,
+                 const std::vector<ValueInfo>& wanted) {
+  const auto input = std::ranges::find(wanted, name, &ValueInfo::name);
+  if (input == wanted.end()) return load_image(path);  // the run says what inputs there are
+  const size_t rank = input->shape.rank().value_or(0);
+  const auto* fixed = rank > 0 ? std::get_if<int64_t>(&input->shape->back()) : nullptr;
+  const int64_t channels = fixed != nullptr ? *fixed : 3;
+  if (input->type != DataType::uint8 || (rank != 3 && rank != 4) || channels > 4 ||
+      (!input->layout.empty() && !input->layout.ends_with("HWC"))) {
+    throw InputError(fmt::format(
+        "{0}: an image is uint8 with its channels last, but input \"{1}\" is {2}. Add --preprocess "
+        "'{1}={{type: uint8, layout: NHWC, resize: linear}}' with the model's mean and scale.",
+        path.string(), name, to_string(*input)));
+  }
+  const Tensor image = load_image(path, static_cast<int>(channels));
+  Sizes shape = image.shape();
+  if (rank == 4) shape.insert(shape.begin(), 1);
+  return image.reshape(shape);
+}
+
+Tensor load_onnx_tensor(const fs::path& path) {
+  try {
+    ModelFiles files{std::make_shared<const Source>(path, /*keep_open=*/true)};
+    Window window(*files.model);
+    return read_onnx_tensor(Message(window), files).read();
+  } catch (const ModelError& error) {
+    throw InputError(fmt::format("{}: not an ONNX tensor: {}", path.string(), error.what()));
+  }
+}
+
+class Search {
+ public:
+  explicit Search(const std::vector<ValueInfo>& inputs) : inputs_(inputs) {}
+
+  void enter(const fs::path& folder) {
+    if (!entered_.insert(fs::canonical(folder)).second) return;  // links may lead in a circle
+    std::vector<fs::path> entries(fs::directory_iterator(folder), fs::directory_iterator{});
+    std::ranges::sort(entries, [](const fs::path& a, const fs::path& b) {
+      return strverscmp(a.c_str(), b.c_str()) < 0;
+    });
+    SampleFiles together{folder};
+    for (const fs::path& entry : entries) {
+      const std::string name = entry.filename();
+      if (name.starts_with('.') || name == "__MACOSX") continue;
+      if (std::error_code broken; fs::is_directory(entry, broken)) {
+        enter(entry);
+      } else if (!is_input(entry)) {
+        if (has_ending(entry, {".bmp", ".gif", ".heic", ".tif", ".tiff", ".webp"}))
+          unread_images.push_back(entry);
+      } else if (inputs_.size() > 1 && input_named_by(entry, inputs_) != nullptr) {
+        together.files.push_back(entry);
+      } else {
+        samples.push_back({entry, {entry}});
+      }
+    }
+    if (!together.files.empty()) samples.push_back(std::move(together));
+  }
+
+  std::vector<SampleFiles> samples;
+  std::vector<fs::path> unread_images;
+
+ private:
+  // Beside the inputs of ONNX's test data lie its outputs.
+  static bool is_input(const fs::path& file) {
+    if (has_ending(file, {".pb"})) return file.filename().native().starts_with("input");
+    return is_image(file) || has_ending(file, {".npy", ".npz"});
+  }
+
+  const std::vector<ValueInfo>& inputs_;
+  std::set<fs::path> entered_;
+};
+
+}  // namespace
+
+Tensors load_inputs(const fs::path& file, const std::vector<ValueInfo>& inputs,
+                    const std::optional<std::string>& name) {
+  const auto input = [&] { return name ? *name : input_for(file, inputs); };
+  const auto whole = [&](const Tensor& tensor) { return Tensors{{input(), tensor}}; };
+  if (is_image(file)) return whole(image_for(input(), file, inputs));
+  if (has_ending(file, {".pb"})) return whole(load_onnx_tensor(file));
+  if (!has_ending(file, {".npz"})) return whole(load_npy(file));
+  Tensors archive = load_npz(file);
+  // numpy.savez calls an array without a name arr_0.
+  if (archive.size() == 1 && (name || archive.find("arr_0"))) return whole(archive[0]);
+  if (!name) return archive;
+  throw InputError(fmt::format("{}: expected one array for input \"{}\", got {}", file.string(),
+                               *name, archive.size()));
+}
+
+std::vector<SampleFiles> find_samples(const fs::path& path, const std::vector<ValueInfo>& inputs) {
+  Search search(inputs);
+  try {
+    if (fs::is_regular_file(path)) return {{path, {path}}};
+    search.enter(path);
+  } catch (const fs::filesystem_error& error) {
+    throw InputError(fmt::format("{}: cannot read samples from it: {}", error.path1().string(),
+                                 error.code().message()));
+  }
+  if (search.samples.empty()) {
+    throw InputError(
+        fmt::format("{}: it holds no samples. Expected .npz, .npy, .jpg, .png or input_N.pb files.",
+                    path.string()));
+  }
+  if (const auto& unread = search.unread_images; !unread.empty()) {
+    log(LogLevel::warning,
+        fmt::format("only JPEG and PNG images are read, which leaves out {}, such as {}",
+                    unread.size(), unread[0].string()));
+  }
+  return std::move(search.samples);
+}
+
+}  // namespace yoke
