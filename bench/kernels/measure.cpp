@@ -1,17 +1,29 @@
 // Measures the roofs, and kernels against them.
 #include "measure.hpp"
 
+#include <sys/mman.h>
 #include <tbb/info.h>
 #include <tbb/task_arena.h>
 
 #include <chrono>
 #include <cstdlib>
+#include <functional>
+#include <numeric>
 #include <random>
 #include <string>
 #include <yoke_sdk/arena.hpp>
 
+#ifdef __x86_64__
+#define YOKE_WIDEST_LOADS [[gnu::target_clones("avx512f", "avx2", "default")]]
+#else
+#define YOKE_WIDEST_LOADS
+#endif
+
 namespace yoke::cpu::bench {
 namespace {
+
+using Line [[gnu::vector_size(64)]] = uint64_t;
+constexpr int64_t kSmallestMiB = 64, kLargestMiB = 512;
 
 void with_team(Borrowed<Team&> work) {
   static tbb::task_arena arena(thread_count());
@@ -33,18 +45,51 @@ double multiply_add(Team& team) {
   return flops;
 }
 
-double read_memory(Team& team) {
-  constexpr int64_t kRows = 1024, kColumns = 128 << 10;  // 512 MiB, which no cache holds
-  static const Floats source(kRows * kColumns), sums(kRows);
-  team.run(team.size(), kRows, [](int64_t row, int) {
-    cpu().simd.reduce_rows(Reduction::sum, source.data() + row * kColumns, 1, kColumns,
-                           sums.data() + row);
+// Reads the lines as several streams, each with a load instruction of its own, since a core's
+// prefetchers follow those faster than one. Gives the number read.
+YOKE_WIDEST_LOADS int64_t read_lines(const Line* lines, int64_t count) {
+  constexpr int64_t kStreams = 4, kAhead = 16;
+  // Odd, to spread the streams over the cache's sets.
+  const int64_t length = ((count - kAhead) / kStreams - 1) | 1;
+  Line all{};
+  for (const Line* line = lines; line < lines + length; ++line) {
+#pragma GCC unroll 4
+    for (int64_t stream = 0; stream < kStreams; ++stream) {
+      __builtin_prefetch(line + stream * length + kAhead);
+      all ^= line[stream * length];
+    }
+  }
+  [[maybe_unused]] const volatile Line used = all;
+  return kStreams * length;
+}
+
+// Memory like that of a model's weights: in huge pages, each of which has been written.
+const Line* weights() {
+  static const auto memory = [] {
+    constexpr size_t kHugePage = 2 << 20, kBytes = kLargestMiB << 20;
+    std::unique_ptr<void, void (*)(void*)> pages(std::aligned_alloc(kHugePage, kBytes), std::free);
+    if (pages == nullptr) throw std::bad_alloc();
+    madvise(pages.get(), kBytes, MADV_HUGEPAGE);
+    auto* words = static_cast<uint64_t*>(pages.get());
+    std::iota(words, words + kBytes / sizeof(uint64_t), uint64_t{0});  // so that none can be merged
+    return pages;
+  }();
+  return static_cast<const Line*>(memory.get());
+}
+
+double read_memory(Team& team, int64_t mebibytes) {
+  const int64_t count = (mebibytes << 20) / static_cast<int64_t>(sizeof(Line));
+  const Line* lines = weights();
+  std::atomic<int64_t> read = 0;
+  team.run(team.size(), team.size(), [&](int64_t piece, int) {
+    const Range part = part_of(count, team.size(), piece);
+    read += read_lines(lines + part.begin, part.size());
   });
-  return kRows * kColumns * sizeof(float);
+  return static_cast<double>(read) * sizeof(Line);
 }
 
 // A roof is the best that a probe does, since interference can only slow it.
-double best_rate(double (*probe)(Team&), int tries) {
+double best_rate(const std::function<double(Team&)>& probe, int tries) {
   double best = 0;
   with_team([&](Team& team) {
     for (int i = 0; i < tries; ++i) {
@@ -61,16 +106,25 @@ double flops_roof() {
   return roof;
 }
 
+// For reading so much again and again, as a decoder reads its weights. The last-level cache keeps
+// a part of it, so the smaller it is, the higher its roof.
+double reading_roof(int64_t mebibytes) {
+  constexpr int64_t kTotalMiB = 32 << 10;  // enough to outlast a spell of interference
+  return best_rate([=](Team& team) { return read_memory(team, mebibytes); },
+                   static_cast<int>(kTotalMiB / mebibytes));
+}
+
 double bytes_roof() {
-  static const double roof = best_rate(read_memory, 12);
+  static const double roof = reading_roof(kLargestMiB);
   return roof;
 }
 
-void register_roof(const std::string& name, const char* counter, double (*roof)()) {
+void register_roof(const std::string& name, const char* counter,
+                   const std::function<double()>& roof) {
   const std::string full = "roof/" + name + "/threads:" + std::to_string(thread_count());
   benchmark::RegisterBenchmark(full.c_str(), [=](benchmark::State& state) {
     for ([[maybe_unused]] auto iteration : state) state.counters[counter] = roof();
-  });
+  })->Iterations(1);
 }
 
 }  // namespace
@@ -114,7 +168,10 @@ void measure(benchmark::State& state, Work work, Borrowed<Team&> kernel) {
 
 void register_roofs() {
   register_roof("fma", "flops", flops_roof);
-  register_roof("memory", "bytes_per_second", bytes_roof);
+  for (int64_t size = kSmallestMiB; size <= kLargestMiB; size *= 2) {
+    register_roof("memory/MiB:" + std::to_string(size), "bytes_per_second",
+                  [size] { return reading_roof(size); });
+  }
 }
 
 }  // namespace yoke::cpu::bench
