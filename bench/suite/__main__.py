@@ -3,17 +3,18 @@
 import argparse
 import json
 import sys
+import time
 from collections.abc import Collection
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 
-from . import decoding
 from .engines import ENGINES
 from .machine import cpu_name, measure_roofs, versions
 from .models import MODELS
-from .parts import PARTS, Plan
+from .parts import PARTS, Plan, prepare
 from .report import Report
+from .targets import verdicts
 
 
 def positive(text: str) -> int:
@@ -53,20 +54,23 @@ def run_compare(options: argparse.Namespace) -> int:
         if file and not file.parent.is_dir():
             sys.exit(f"{flag}: there is no folder {file.parent}")
 
-    # Every export comes first, so that none separates the roofs from the timings.
-    for name in options.models:
-        MODELS[name].path(torchscript=options.torchscript)
-    if "decoding" in options.parts:
-        decoding.path()
     plan = Plan(
         options.models, options.engines, options.threads, options.rounds, options.torchscript
     )
+    # Every export comes first, so that none separates the roofs from the timings.
+    prepare(plan, options.parts)
     roofs = measure_roofs(options.threads)
-    results = {part: dict(PARTS[part](plan)) for part in options.parts}
+    results = {}
+    for part in options.parts:
+        start = time.monotonic()
+        results[part] = dict(PARTS[part](plan))
+        print(f"{part} took {time.monotonic() - start:.0f} s", file=sys.stderr)
     report = Report(cpu_name(), plan, versions(options.engines), roofs, results)
-    print(report.markdown())
     if options.json:
         options.json.write_text(json.dumps(asdict(report), indent=2) + "\n")
+    print(report.markdown())
+    if judged := verdicts(report):
+        print(f"\n### Targets\n\n{judged}")
     if options.chart:
         # Imported here, so that only a chart needs Matplotlib.
         from .chart import draw

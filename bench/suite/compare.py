@@ -40,18 +40,26 @@ class Result:
 
     rounds: dict[str, list[dict[str, float]]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
+    tolerance: float = TOLERANCE
 
-    def best(self, figure: str) -> float | None:
-        """The lowest median among the settings that never failed."""
-        medians = (
-            statistics.median(figures[figure] for figures in rounds)
+    def medians(self, figure: str) -> dict[str, float]:
+        """For each setting that never failed."""
+        return {
+            setting: statistics.median(figures[figure] for figures in rounds)
             for setting, rounds in self.rounds.items()
             if setting not in self.failures
-        )
-        return min(medians, default=None)
+        }
+
+    def best(self, figure: str) -> float | None:
+        return min(self.medians(figure).values(), default=None)
+
+    def error(self) -> float | None:
+        """That of the fastest setting."""
+        times = self.medians("latency_ms")
+        return self.medians("error")[min(times, key=times.__getitem__)] if times else None
 
 
-def check(outputs: Outputs, reference: Outputs) -> float:
+def check(outputs: Outputs, reference: Outputs, tolerance: float = TOLERANCE) -> float:
     """The largest relative L2 error among the outputs; raises if that is beyond the tolerance."""
     expected, given = ([f"{a.dtype}{list(a.shape)}" for a in side] for side in (reference, outputs))
     if given != expected:
@@ -61,8 +69,8 @@ def check(outputs: Outputs, reference: Outputs) -> float:
         for got, want in zip(outputs, reference, strict=True)
     ]
     error = float(np.max(errors))
-    if np.isnan(error) or error > TOLERANCE:
-        raise TrialError(f"expected a relative error within {TOLERANCE:.0e}, got {error:.1e}")
+    if np.isnan(error) or error > tolerance:
+        raise TrialError(f"expected a relative error within {tolerance:.1e}, got {error:.1e}")
     return error
 
 
@@ -94,6 +102,7 @@ def compare(
     feeds: Feeds,
     references: tuple[Outputs, Outputs],
     rounds: int,
+    tolerance: float = TOLERANCE,
 ) -> dict[str, Result]:
     """Each column's result at one of the worker's tasks, given its first and last outputs."""
 
@@ -106,12 +115,12 @@ def compare(
             run_worker(arguments, folder)
             figures: dict[str, float] = json.loads((folder / "figures.json").read_text())
             figures["error"] = max(
-                check(list(np.load(folder / file).values()), reference)
+                check(list(np.load(folder / file).values()), reference, tolerance)
                 for file, reference in zip(("first.npz", "last.npz"), references, strict=True)
             )
             return figures
 
-    results = {turn.column: Result() for turn in turns}
+    results = {turn.column: Result(tolerance=tolerance) for turn in turns}
     with tempfile.TemporaryDirectory(prefix="yoke-bench-") as scratch:
         inputs = Path(scratch, "inputs.npz")
         np.savez(inputs, allow_pickle=False, **feeds)

@@ -10,8 +10,10 @@ from .engines import Outputs, Run
 from .inputs import Feeds
 
 LAYERS, HEADS, HEAD_SIZE = 12, 12, 64
+WIDTH, VOCABULARY = HEADS * HEAD_SIZE, 50257
 # All but the table of positions. That of tokens is read whole, since it also gives the logits.
-PARAMETERS_READ = 124_439_808 - 1024 * HEADS * HEAD_SIZE
+PARAMETERS_READ = 124_439_808 - 1024 * WIDTH
+IN_PRODUCTS = (12 * LAYERS * WIDTH + VOCABULARY) * WIDTH  # The rest are biases and scales.
 SLOTS = [f"past.{layer}.{half}" for layer in range(LAYERS) for half in ("key", "value")]
 STEPS = 32
 
@@ -22,9 +24,10 @@ def path() -> Path:
     return file
 
 
-def gigabytes(past: int) -> float:
-    """What one step must read."""
-    return 4e-9 * (PARAMETERS_READ + len(SLOTS) * HEADS * HEAD_SIZE * past)
+def gigabytes(past: int, weight_bytes: float = 4) -> float:
+    """What one step must read, given the size of a weight in a product."""
+    floats = PARAMETERS_READ - IN_PRODUCTS + len(SLOTS) * WIDTH * past
+    return 1e-9 * (weight_bytes * IN_PRODUCTS + 4 * floats)
 
 
 def first_cache(past: int) -> Feeds:

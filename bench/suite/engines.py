@@ -31,6 +31,8 @@ class Setup:
     clients: int = 1  # Above 1, that many threads run it at once, for throughput.
     cache: str | None = None  # A folder for the engine's own cache.
     decoding: bool = False  # Whether all outputs but the first are fed to the next run.
+    bf16: bool = False  # Whether float32 work may be done in bfloat16, which ONNX Runtime cannot.
+    avx2: bool = False  # Whether AVX-512 is left unused, for which ONNX Runtime has no setting.
 
 
 def load_library(name: str) -> Any:
@@ -45,7 +47,10 @@ def open_yoke(yoke: Any, setup: Setup, feeds: Feeds) -> list[Run]:
     options = {"goal": "throughput"} if setup.clients > 1 else {}
     if setup.cache:
         options["cache"] = setup.cache
-    session = yoke.Session(setup.path, devices=["cpu"], threads=setup.threads, **options)
+    if setup.bf16:
+        options["precision"] = "bf16"
+    cpu = {"name": "cpu", "options": {"isa": "avx2"}} if setup.avx2 else "cpu"
+    session = yoke.Session(setup.path, devices=[cpu], threads=setup.threads, **options)
 
     def decode(feeds: Feeds) -> Outputs:
         spent = [name for name, value in feeds.items() if isinstance(value, yoke.DeviceTensor)]
@@ -83,6 +88,8 @@ def open_onnxruntime(ort: Any, setup: Setup, feeds: Feeds, *, optimise: bool = T
 
 
 def open_openvino(ov: Any, setup: Setup, feeds: Feeds) -> list[Run]:
+    if setup.avx2:
+        os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"  # read once, when its CPU plugin starts
     core = ov.Core()
     if setup.cache:
         core.set_property({"CACHE_DIR": setup.cache})
@@ -94,7 +101,7 @@ def open_openvino(ov: Any, setup: Setup, feeds: Feeds) -> list[Run]:
         "PERFORMANCE_HINT": "THROUGHPUT" if setup.clients > 1 else "LATENCY",
         "NUM_STREAMS": setup.clients,
         "INFERENCE_NUM_THREADS": setup.threads,
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": "bf16" if setup.bf16 else "f32",
         # Without this it runs one thread a core, and so may use fewer than it was given.
         "ENABLE_HYPER_THREADING": setup.threads >= len(os.sched_getaffinity(0)),
     }

@@ -10,8 +10,11 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
+import numpy as np
+
 BUILD = Path(os.environ.get("YOKE_BUILD", Path(__file__).resolve().parents[2] / "build/release"))
 BENCHMARK = BUILD / "bin/yoke_bench"
+MEMORY_MIB = (64, 128, 256, 512)
 
 
 @dataclass(frozen=True)
@@ -19,27 +22,47 @@ class Roofs:
     """The most that the machine can do with a given number of threads."""
 
     gflop_per_second: float
-    gb_per_second: float
+    gb_per_second: dict[int, float]  # By the MiB that are read again and again.
+    other_gflop_per_second: dict[str, float]  # By the part of the suite; 0 for what is lacking.
+
+    def bandwidth(self, gigabytes: float) -> float:
+        """GB/s for data of this size, a part of which stays in the last-level cache."""
+        sizes, rates = zip(*self.gb_per_second.items(), strict=True)
+        return float(np.interp(gigabytes * 1e9 / 2**20, sizes, rates))
+
+
+def rates(pattern: str, threads: int, isa: str = "auto") -> dict[str, float]:
+    """In billions a second, by the name of each roof that matches."""
+    output = subprocess.check_output(
+        [str(BENCHMARK), f"--benchmark_filter=^roof/{pattern}", "--benchmark_format=json"],
+        env=os.environ | {"YOKE_BENCH_THREADS": str(threads), "YOKE_BENCH_ISA": isa},
+    )
+    return {
+        entry["name"].removeprefix("roof/").partition("/threads:")[0]: entry[counter] / 1e9
+        for entry in json.loads(output)["benchmarks"]
+        for counter in entry.keys() & {"flops", "bytes_per_second"}
+    }
 
 
 def measure_roofs(threads: int) -> Roofs | None:
     """The roofs from the C++ benchmark, or None and a warning where that gives none."""
     try:
-        output = subprocess.check_output(
-            [str(BENCHMARK), "--benchmark_filter=^roof", "--benchmark_format=json"],
-            env=os.environ | {"YOKE_BENCH_THREADS": str(threads)},
-        )
-        entries = json.loads(output)["benchmarks"]
-
-        def rate(roof: str, counter: str) -> float:
-            # Google Benchmark adds parts of its own to a name, such as "real_time".
-            parts = {"roof", roof, f"threads:{threads}"}
-            return max(float(e[counter]) for e in entries if parts <= set(e["name"].split("/")))
-
-        return Roofs(rate("fma", "flops") / 1e9, rate("memory", "bytes_per_second") / 1e9)
+        found = rates("", threads)
+        others = {
+            "one_thread": rates("fma", 1)["fma"],
+            "avx2": rates("fma", threads, "avx2")["fma"] if has_avx2() else 0,
+            "bf16": found.get("bf16", 0),
+            "int8": found.get("int8", 0),
+        }
+        memory = {size: found[f"memory/MiB:{size}"] for size in MEMORY_MIB}
+        return Roofs(found["fma"], memory, others)
     except (OSError, subprocess.CalledProcessError, KeyError, ValueError) as error:
         print(f"roofs not measured: {error}. Has scripts/build run?", file=sys.stderr)
         return None
+
+
+def has_avx2() -> bool:
+    return "avx2" in Path("/proc/cpuinfo").read_text().split()
 
 
 def cpu_name() -> str:

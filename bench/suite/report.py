@@ -4,19 +4,34 @@ import math
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from .compare import Result
 from .decoding import gigabytes
 from .machine import Roofs
 from .models import MODELS
-from .parts import DECODERS, LARGE_BATCH, MANY_SHAPES, Plan
+from .narrow import INT4_BYTES, INT8
+from .parts import DECODERS, INT4_DECODERS, LARGE_BATCH, MANY_SHAPES, Plan
 
 LEAD = "better peer / yoke"
+SHARE = "yoke, % of roof"
 LATENCY = "Latency, ms"
 COLD_START = "Start-up, cold, ms"
 COLD_MEMORY = "Memory, cold, MiB"
 THROUGHPUT = "Throughput, ms for each request"
 BATCHED = f"Latency at batch {LARGE_BATCH}, ms"
+WARM_START = "Start-up less one run, warm, ms"
+WARM_MEMORY = "Memory, warm, MiB"
+DECODING = "Decoding, ms for each token"
+LENGTHS = "A new length on every run, mean ms"
+SHAPES = f"Resident size over {MANY_SHAPES:,} shapes, MiB"
+ONE_THREAD = "Latency on one thread, ms"
+AVX2 = "Latency without AVX-512, ms"
+BF16 = "Latency in bfloat16, ms"
+BF16_ERROR = "Error in bfloat16"
+INT8_FILES = "Latency of int8 files, ms"
+INT4_DECODING = "Decoding with 4-bit weights, ms for each token"
+FP16_FILES = "Latency of float16 files, ms"
 
 Results = dict[str, Result]  # By column.
 Row = dict[str, float | None]  # By the heading of the column.
@@ -45,7 +60,7 @@ class Report:
     def setting(self) -> str:
         libraries = ", ".join(f"{name} {version}" for name, version in self.versions.items())
         exporter = ", TorchScript exports" if self.plan.torchscript else ""
-        setup = f"threads: {self.plan.threads}; rounds: {self.plan.rounds}; float32{exporter}"
+        setup = f"threads: {self.plan.threads}; rounds: {self.plan.rounds}{exporter}"
         return f"{self.cpu}; {setup}.\n{libraries}."
 
     def tables(self) -> dict[str, Rows]:
@@ -55,10 +70,7 @@ class Report:
     def markdown(self) -> str:
         blocks = [self.setting()]
         if self.roofs:
-            blocks.append(
-                f"Roofs: {self.roofs.gflop_per_second:.0f} GFLOP/s of multiply-adds, "
-                f"{self.roofs.gb_per_second:.0f} GB/s from memory."
-            )
+            blocks.append(roofs_text(self.roofs))
         for title, rows in self.tables().items():
             blocks += [f"### {title}", table(rows)]
         if failures := self.failures():
@@ -72,28 +84,56 @@ class Report:
         def leads(part: str, figure: str) -> Rows:
             return rows(part, lambda _, results: lead_row(results, figure))
 
+        def shares(part: str) -> Rows:
+            return rows(part, partial(self._share_row, part))
+
         yield LATENCY, rows("latency", self._latency_row)
         yield COLD_START, leads("latency", "startup_ms")
-        yield "Start-up less one run, warm, ms", rows("warm", self._warm_row)
+        yield WARM_START, rows("warm", self._warm_row)
         yield COLD_MEMORY, leads("latency", "memory_mib")
-        yield "Memory, warm, MiB", rows("warm", lambda _, results: best(results, "memory_mib"))
+        yield WARM_MEMORY, rows("warm", self._warm_memory_row)
         yield THROUGHPUT, rows("throughput", self._throughput_row)
         yield BATCHED, leads("batch", "latency_ms")
-        yield "Decoding, ms for each token", rows("decoding", self._decoding_row)
-        yield "A new length on every run, mean ms", rows("lengths", lengths_row)
-        yield f"Resident size over {MANY_SHAPES:,} shapes, MiB", rows("shapes", shapes_row)
+        yield DECODING, rows("decoding", self._decoding_row)
+        yield LENGTHS, rows("lengths", lengths_row)
+        yield SHAPES, rows("shapes", shapes_row)
+        yield ONE_THREAD, shares("one_thread")
+        yield AVX2, shares("avx2")
+        yield BF16, shares("bf16")
+        yield BF16_ERROR, rows("bf16", bf16_error_row)
+        yield INT8_FILES, shares("int8")
+        yield "Error of int8 files", rows("int8", error_row)
+        yield INT4_DECODING, rows("int4", self._int4_row)
+        yield "Error with 4-bit weights", rows("int4", error_row)
+        yield FP16_FILES, rows("fp16", fp16_row)
+        yield "Error of float16 files", rows("fp16", error_row)
 
     def _cold(self, model: str) -> Results:
         return self.results.get("latency", {}).get(model, {})
 
     def _latency_row(self, model: str, results: Results) -> Row:
         """The share counts the model's nominal work; saved multiplications can pass the roof."""
-        roof = MODELS[model].gflop / self.roofs.gflop_per_second if self.roofs else None
-        return with_share(lead_row(results, "latency_ms"), roof)
+        roof = self.roofs.gflop_per_second if self.roofs else None
+        return share_row(results, MODELS[model].gflop, roof)
 
-    def _decoding_row(self, model: str, results: Results) -> Row:
-        roof = gigabytes(DECODERS[model]) / self.roofs.gb_per_second if self.roofs else None
-        return with_share(lead_row(results, "latency_ms"), roof)
+    def _share_row(self, part: str, name: str, results: Results) -> Row:
+        """Every product counts at the part's rate, even one that an int8 file has in floats."""
+        roof = self.roofs.other_gflop_per_second[part] if self.roofs else None
+        return share_row(results, MODELS[INT8[name].model if name in INT8 else name].gflop, roof)
+
+    def _decoding_row(self, model: str, results: Results, weight_bytes: float = 4) -> Row:
+        read = gigabytes(DECODERS[model], weight_bytes)
+        return share_row(results, read, self.roofs.bandwidth(read) if self.roofs else None)
+
+    def _int4_row(self, name: str, results: Results) -> Row:
+        return self._decoding_row(INT4_DECODERS[name][0], results, INT4_BYTES)
+
+    def _warm_memory_row(self, model: str, results: Results) -> Row:
+        """The lead is the least of any peer, cold or warm, over the most of yoke's."""
+        row = best(results, "memory_mib")
+        ours = [row.get(column) or 0 for column in ("yoke, cache", "yoke, file")]
+        peer = best_peer(best(self._cold(model), "memory_mib") | row)
+        return row | {LEAD: ratio(peer, max(ours) if all(ours) else None)}
 
     def _warm_row(self, model: str, results: Results) -> Row:
         row = best(results, "overhead_ms")
@@ -111,6 +151,17 @@ class Report:
         return with_lead(row)
 
 
+def roofs_text(roofs: Roofs) -> str:
+    others = (
+        f"{rate:.0f} for {part}" for part, rate in roofs.other_gflop_per_second.items() if rate
+    )
+    memory = (f"{rate:.0f} over {size} MiB" for size, rate in roofs.gb_per_second.items())
+    return (
+        f"Roofs in GFLOP/s: {roofs.gflop_per_second:.0f}, and {', '.join(others)}.\n"
+        f"Roofs in GB/s: {', '.join(memory)}."
+    )
+
+
 def ratio(a: float | None, b: float | None) -> float | None:
     return a / b if a and b else None
 
@@ -120,7 +171,8 @@ def best(results: Results, figure: str) -> Row:
 
 
 def best_peer(row: Row) -> float | None:
-    return min((value for column, value in row.items() if column != "yoke" and value), default=None)
+    peers = (value for column, value in row.items() if not column.startswith("yoke") and value)
+    return min(peers, default=None)
 
 
 def with_lead(row: Row) -> Row:
@@ -134,10 +186,29 @@ def lead_row(results: Results, figure: str) -> Row:
     return with_lead(best(results, figure))
 
 
-def with_share(row: Row, seconds_at_roof: float | None) -> Row:
-    if "yoke" not in row or not seconds_at_roof:
+def share_row(results: Results, work: float, work_per_second: float | None) -> Row:
+    """The latencies, and yoke's share of a roof."""
+    row = lead_row(results, "latency_ms")
+    if "yoke" not in row or not work_per_second:
         return row
-    return row | {"yoke, % of roof": ratio(1e5 * seconds_at_roof, row["yoke"])}
+    return row | {SHARE: ratio(1e5 * work / work_per_second, row["yoke"])}
+
+
+def errors(results: Results) -> Row:
+    return {column: result.error() for column, result in results.items()}
+
+
+def error_row(_: str, results: Results) -> Row:
+    return errors(results) | {"allowed": next(iter(results.values())).tolerance}
+
+
+def bf16_error_row(_: str, results: Results) -> Row:
+    return with_lead(errors(results))
+
+
+def fp16_row(_: str, results: Results) -> Row:
+    row = lead_row(results, "latency_ms")
+    return row | {"yoke, float16 / float32": ratio(row.get("yoke"), row.get("yoke, float32"))}
 
 
 def lengths_row(_: str, results: Results) -> Row:
@@ -148,11 +219,12 @@ def lengths_row(_: str, results: Results) -> Row:
 
 
 def shapes_row(_: str, results: Results) -> Row:
-    return {
+    row = {
         f"{column}, {moment}": result.best(figure)
         for column, result in results.items()
         for moment, figure in (("after a tenth", "early_mib"), ("after all", "late_mib"))
     }
+    return row | {"yoke, growth": ratio(row.get("yoke, after all"), row.get("yoke, after a tenth"))}
 
 
 def geometric_mean(column: Sequence[float | None]) -> float | None:
@@ -167,13 +239,17 @@ def number(value: float | None) -> str:
 
 
 def table(rows: dict[str, Row]) -> str:
-    """The rows and their geometric means, padded so that they also read well in a terminal."""
+    """The rows and their geometric means."""
     headings = list(dict.fromkeys(key for row in rows.values() for key in row))
     means = {key: geometric_mean([row.get(key) for row in rows.values()]) for key in headings}
     shown = rows | {"geometric mean": means} if len(rows) > 1 else rows
-    cells = [["model", *headings]] + [
-        [name, *(number(row.get(key)) for key in headings)] for name, row in shown.items()
-    ]
+    cells = [[name, *(number(row.get(key)) for key in headings)] for name, row in shown.items()]
+    return grid(["model", *headings], cells)
+
+
+def grid(headings: list[str], rows: list[list[str]]) -> str:
+    """A table, padded so that it also reads well in a terminal."""
+    cells = [headings, *rows]
     first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
     cells.insert(1, ["-" * first, *(":".rjust(width, "-") for width in others)])
     return "\n".join(

@@ -1,6 +1,7 @@
 """Measures one engine on one model, in a process that does nothing else."""
 
 import json
+import os
 import statistics
 import sys
 import time
@@ -162,6 +163,7 @@ def shapes(job: Job) -> Figures:
 
 TASKS: dict[str, Callable[[Job], Figures]] = {
     "latency": latency,
+    "steady": partial(latency, scale=0.7),
     "start": partial(latency, scale=0.1),
     "throughput": throughput,
     "decoding": decoding,
@@ -186,3 +188,4 @@ def measure(task: str, engine: str, setup: Setup, inputs: Path, folder: Path) ->
 if __name__ == "__main__":
     task, engine, setup, inputs, folder = sys.argv[1:]
     measure(task, engine, Setup(**json.loads(setup)), Path(inputs), Path(folder))
+    os._exit(0)  # Unloading the libraries takes time, and is not measured.
