@@ -76,7 +76,7 @@ void group_hard(const Graph& graph, std::vector<sdk::Answer>& answers) {
   }
 }
 
-void group_soft(const Graph& graph, std::vector<sdk::Answer>& answers) {
+void group_soft(const Settings& settings, const Graph& graph, std::vector<sdk::Answer>& answers) {
   const auto is_free = [&](const Node& node) {
     const sdk::Answer& answer = answers[index_of(graph, node)];
     return answer.refusal.empty() && answer.group == 0;
@@ -84,6 +84,8 @@ void group_soft(const Graph& graph, std::vector<sdk::Answer>& answers) {
   for (const Node& head : graph.nodes) {
     if (!is_product(head) || !is_free(head)) continue;
     const int first = index_of(graph, head);
+    for (size_t i = 0; i < 2 && computes_in(settings, graph, head) == YOKE_INT8; ++i)
+      answers[first].group = answers[graph.in(head, i).producer].group = first + 1;
     for (const Node* next = graph.sole_reader(head.output());
          next != nullptr && is_fusible(*next) && is_free(*next);
          next = graph.sole_reader(next->output())) {
@@ -153,7 +155,7 @@ std::vector<sdk::Answer> judge(const Settings& settings, const Graph& graph) {
   std::vector<sdk::Answer> answers = sdk::answer_each(
       graph, [&](const Graph&, const Node& node) { return refusal(settings, graph, node); });
   if (settings.hard_groups) group_hard(graph, answers);
-  if (settings.soft_groups) group_soft(graph, answers);
+  if (settings.soft_groups) group_soft(settings, graph, answers);
   for (const Node& node : graph.nodes)
     answers[index_of(graph, node)].computes_in = computes_in(settings, graph, node);
   return answers;

@@ -41,23 +41,29 @@ const yoke_constant* RoundedGraph::rounded(const yoke_constant& exact, yoke_type
   using Elements = std::shared_ptr<std::vector<float>>;
   const auto read = [](const void* source, size_t offset, size_t length, void* into,
                        yoke_error*) -> yoke_status {
-    const auto bytes = std::as_bytes(std::span(**static_cast<const Elements*>(source)));
+    const auto bytes = std::as_bytes(std::span(*static_cast<const Weight*>(source)->elements));
     std::memcpy(into, bytes.data() + offset, length);
     return YOKE_OK;
   };
   const auto map = [](const void* source, yoke_blob* blob, yoke_error*) -> yoke_status {
-    auto* const held = new Elements(*static_cast<const Elements*>(source));
+    auto* const held = new Elements(static_cast<const Weight*>(source)->elements);
     *blob = {(*held)->data(), (*held)->size() * sizeof(float), held,
              [](void* owner) { delete static_cast<Elements*>(owner); }};
     return YOKE_OK;
   };
+  // The CPU plugin has no cache here, so a digest need hold only within this process.
+  const auto digest = [](const void* source, uint64_t* words, yoke_error*) -> yoke_status {
+    words[0] = words[1] = static_cast<const Weight*>(source)->constant.id;
+    return YOKE_OK;
+  };
   Weight& weight = weights_.emplace_back(Weight{elements});
-  // It needs no digest, since the CPU plugin has no cache here.
   weight.constant = {.size = sizeof(yoke_constant),
                      .id = exact.id ^ (static_cast<uint64_t>(type) << 56),
                      .bytes = exact.bytes,
-                     .source = &weight.elements,
+                     .source = &weight,
                      .read = read,
+                     .digest = digest,
+                     .fingerprint = digest,
                      .map = map};
   return &weight.constant;
 }
