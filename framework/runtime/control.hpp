@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <optional>
+#include <span>
 #include <stop_token>
 #include <yoke/error.hpp>
 #include <yoke/model.hpp>
@@ -27,6 +28,7 @@ struct RunControl {
   Trace* trace = nullptr;
   const std::vector<NodeInfo>* nodes = nullptr;  // the user's, for the trace
   bool shares_threads = false;
+  std::span<double> partition_times;  // if not empty, gets those of one executable
 
   bool can_stop() const { return deadline || stop.stop_possible() || closing.stop_possible(); }
   bool is_stopped() const {

@@ -5,6 +5,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <yoke/log.hpp>
+
+#include "runtime/review.hpp"
 
 namespace yoke {
 namespace {
@@ -118,7 +121,7 @@ Dispatcher::Key Dispatcher::key_of(const std::vector<int64_t>& symbols,
     key.input_memories[i] = static_cast<int>(memory - memories_.begin());
   }
   for (size_t i = 0; i < wants.size(); ++i) {
-    if (wants[i] != Want::kept) continue;
+    if (wants[i] != Want::kept && wants[i] != Want::anywhere) continue;
     key.stays.resize(wants.size());
     key.stays[i] = true;
   }
@@ -149,11 +152,53 @@ Dispatcher::Found Dispatcher::find(const Key& key, const std::vector<int64_t>& s
   });
   Found found;
   for (const auto& route : choice.routes) found.routes.push_back(route.lock());
-  found.entry = std::make_shared<const Entry>(Entry{key, size_of(symbols), std::move(choice)});
+  const auto review = choice.rests_on_profiles ? std::make_shared<Review>() : nullptr;
+  found.entry =
+      std::make_shared<const Entry>(Entry{key, size_of(symbols), std::move(choice), review});
   const std::lock_guard lock(mutex_);
   entries_.push_front(found.entry);
   if (entries_.size() > kMaxEntries) entries_.pop_back();
   return found;
+}
+
+// If the first plan's runs belie its times, a second is made from theirs and timed in the same way.
+// The one that was measured faster stays.
+Dispatcher::Found Dispatcher::reviewed(Found found, const std::vector<int64_t>& symbols) const {
+  constexpr double kClearlyFaster = 0.97;
+  const Entry& entry = *found.entry;
+  const std::vector<Review::Timing> timings = entry.review->take();
+  if (timings.empty()) return found;
+
+  const std::lock_guard planning(fleet_.mutex);
+  Situation situation{symbols, entry.key.input_memories, entry.key.stays};
+  auto next = std::make_shared<const Entry>(
+      Entry{entry.key, entry.size, entry.choice, nullptr, entry.corrections});
+  if (entry.rival) {
+    const auto first = entry.rival->choice.routes.front().lock();
+    if (first && pace_of(planner_, *first, situation, timings) > kClearlyFaster * entry.rival_pace)
+      next = entry.rival;
+  } else {
+    const Route& route = *found.routes.front();
+    const double pace = pace_of(planner_, route, situation, timings);
+    situation.corrections = corrections_for(planner_, route, situation, timings);
+    try {
+      Planner::Choice choice = situation.corrections.empty() ? entry.choice : fleet_.surviving([&] {
+        return planner_.plan(situation, entry.key.gear);
+      });
+      if (choice.routes.front().lock() != found.routes.front()) {
+        const auto review = choice.rests_on_profiles ? std::make_shared<Review>() : nullptr;
+        next = std::make_shared<const Entry>(Entry{entry.key, size_of(symbols), std::move(choice),
+                                                   review, situation.corrections, next, pace});
+      }
+    } catch (const Error& error) {
+      log(LogLevel::info, fmt::format("no plan was made from measured times: {}", error.what()));
+    }
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    std::ranges::replace(entries_, found.entry, next);
+  }
+  return find(entry.key, symbols);
 }
 
 void Dispatcher::remember(Key key, const std::vector<int64_t>& symbols,
@@ -186,10 +231,15 @@ Data Dispatcher::run(std::span<const Feed> inputs, const std::vector<int64_t>& s
   Found found;
   try {
     found = find(key, symbols);
+    // Compiling could make a run miss its deadline.
+    if (found.entry->review && !control.deadline) found = reviewed(std::move(found), symbols);
   } catch (const ConfigError& error) {
     throw InputError(fmt::format("no plan serves inputs of these shapes: {}", error.what()));
   }
-  remember(std::move(key), symbols, is_plain ? found.entry : nullptr);
+  const std::shared_ptr<Review>& review = found.entry->review;
+  remember(std::move(key), symbols, is_plain && !review ? found.entry : nullptr);
+  if (review && control.trace == nullptr && std::ranges::count(wants, Want::nothing) == 0)
+    return review->run(*found.routes.front(), inputs, symbols, wants, control);
   if (!control.shares_threads)
     return found.routes.front()->executable->run(inputs, symbols, wants, control);
   const Fleet::Booking booking(fleet_, found.entry->choice.schedules);
@@ -215,12 +265,15 @@ void Dispatcher::prepare(const std::vector<int64_t>& symbols) const {
 void Dispatcher::explain(Explainer& explainer) const {
   std::unique_lock lock(mutex_);
   const Key key = latest_key_;
-  const Situation situation{latest_symbols_, key.input_memories, key.stays};
+  Situation situation{latest_symbols_, key.input_memories, key.stays};
   lock.unlock();
   if (only_) return planner_.explain(explainer, *only_, situation);
 
   const Found found = find(key, situation.symbols);
+  situation.corrections = found.entry->corrections;
   planner_.explain(explainer, *found.routes.front(), situation);
+  if (!situation.corrections.empty())
+    explainer.add_note("planned again from the measured times of the first runs");
   const Gears& gears = planner_.gears();
   for (int device = 0; device < std::ssize(memories_) && !symbols_.empty(); ++device) {
     const ListedDevice& listed = fleet_.machine[device].listed;

@@ -5,6 +5,8 @@
 
 namespace yoke {
 
+class Review;
+
 // Where no run and no `shapes` tell: 1 for an input's first axis, and 128 for any other size.
 std::vector<int64_t> assumed_symbols(const Graph& graph);
 
@@ -42,6 +44,12 @@ class Dispatcher {
     Key key;
     double size = 0;  // that it was planned for
     Planner::Choice choice;
+    std::shared_ptr<Review> review;  // while its first runs are being timed
+    // Of a plan that was made from measured times: those, and while it is under review, the plan
+    // that it has to beat.
+    NodeFactors corrections;
+    std::shared_ptr<const Entry> rival;
+    double rival_pace = 0;
   };
   struct Found {
     std::shared_ptr<const Entry> entry;
@@ -53,6 +61,7 @@ class Dispatcher {
              const Wants& wants = {}) const;
   Found known(const Key& key, const std::vector<int64_t>& symbols) const;
   Found find(const Key& key, const std::vector<int64_t>& symbols) const;
+  Found reviewed(Found found, const std::vector<int64_t>& symbols) const;
   void remember(Key key, const std::vector<int64_t>& symbols,
                 std::shared_ptr<const Entry> entry) const;
   std::shared_ptr<const Route> same_as_latest(const std::vector<int64_t>& symbols) const;

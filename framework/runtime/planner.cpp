@@ -145,8 +145,8 @@ std::string Planner::objection(int device, const Node& node, int gear) const {
   return "it needs static shapes, and its gears are " + gears_.text;
 }
 
-// A device that is not open is taken to accept all, and to fuse as the first one does. It is opened
-// only if it would get work even so.
+// A device that is not open is taken to accept all, to use any narrower type that it may, and to
+// fuse as the first one does. It is opened only if it would get work even so.
 Offers Planner::offers_for(const Situation& situation, int gear) {
   Offers offers;
   for (int device = 0; device < fleet_.machine.size(); ++device) {
@@ -158,9 +158,14 @@ Offers Planner::offers_for(const Situation& situation, int gear) {
           ask(*candidate.device, graph_, sizing_for(device, situation, gear), objects));
     } else if (!offer) {
       Offer guess{.in_parts = std::vector<bool>(graph_.nodes.size()), .is_guess = true};
-      for (size_t i = 0; i < graph_.nodes.size(); ++i)
-        guess.answers.push_back(
-            {objects(graph_.nodes[i]), 0, device > 0 ? offers[0]->answers[i].group : 0});
+      for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+        Answer& answer = guess.answers.emplace_back(Answer{objects(graph_.nodes[i])});
+        if (graph_.nodes[i].precision != Precision::exact) answer.computes_in = DataType::float16;
+        if (device == 0) continue;
+        const Answer& first = offers[0]->answers[i];
+        answer.group = first.group;
+        if (first.computes_in != DataType::undefined) answer.computes_in = first.computes_in;
+      }
       offer = std::make_shared<Offer>(std::move(guess));
     }
     offers.push_back(offer);
@@ -224,6 +229,14 @@ Planner::Choice Planner::plan(const Situation& situation, int gear) {
       }
       taken.partitions = {};
     }
+    const auto is_emulated = [&](int device) {
+      return fleet_.machine[device].listed.is(YOKE_EMULATED);
+    };
+    const auto fastest = choice.routes.front().lock();
+    choice.rests_on_profiles = is_timed && policy_.goal == Goal::latency &&
+                               policy_.style == Policy::Style::tuned &&
+                               fastest->units->has_choice() &&
+                               std::ranges::none_of(devices_in(fastest->schedule), is_emulated);
     choice.departures = departures_;
     return choice;
   }

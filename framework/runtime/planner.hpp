@@ -54,9 +54,11 @@ class Planner final : Fleet::Tenant {
     std::vector<std::weak_ptr<const Route>> routes;
     std::vector<Schedule> schedules;  // their times, without partitions
     bool is_tight = false;            // larger inputs might not fit
+    bool rests_on_profiles = false;   // other times might give another route, and runs tell them
     int departures = 0;               // as of when it was made
   };
   Choice plan(const Situation& situation, int gear);
+  Schedule predict(const Route& route, const Situation& situation);
   // Whether a route of it may have been dropped, though runs in flight keep it alive. This alone
   // needs no lock.
   bool is_stale(const Choice& choice) const { return choice.departures != departures_; }
@@ -84,7 +86,6 @@ class Planner final : Fleet::Tenant {
   std::string objection(int device, const Node& node, int gear) const;
   Costs costs_of(const Offers& offers, const Units& units, const Situation& situation,
                  const std::vector<bool>& timed);
-  Schedule predict(const Route& route, const Situation& situation);
   bool make_room(const Schedule& schedule, const Units& units);
   bool has_room(int device, double more, const Problem& problem) const;
   std::shared_ptr<Route> route_for(Route wanted, const Problem& problem, const Situation& situation,

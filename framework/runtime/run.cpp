@@ -101,8 +101,11 @@ class Executable::Run {
     for (size_t port = 0; port < given_.size(); ++port) {
       const auto* tensor = std::get_if<DeviceTensor>(given_[port].datum);
       if (tensor == nullptr || filled[port] || !needed_[port]) continue;
-      const auto copy = std::make_shared<Tensor>(tensor->to_host());
-      outside_[port].buffer = std::make_shared<Buffer>(Buffer{nullptr, {copy, copy->data()}});
+      const Buffer& remote = *tensor->state().buffer;
+      outside_[port].buffer =
+          owner_.pools_[arena_of(kHostMemory)]->take(binding_.slots[port].bytes);
+      transfer(*remote.device, YOKE_TO_HOST, {remote.memory.get(), 0},
+               outside_[port].buffer->memory.get(), port);
     }
   }
 
@@ -140,6 +143,8 @@ class Executable::Run {
     return Tensor::view(type, place.shape, buffer->memory.get(), {buffer, buffer->memory.get()});
   }
 
+  void transfer(const Device& device, int32_t direction, yoke_tensor remote, void* local,
+                size_t slot) const;
   void perform(const CopyStep& step);
   void perform(const RunStep& step);
 
@@ -267,8 +272,11 @@ class Executable::Run::Call final : public Device::Request {
 
 void Executable::Run::perform(const RunStep& step) {
   if (std::ranges::none_of(step.outputs, [&](size_t slot) { return is_needed(slot); })) return;
+  std::optional<Trace> clock;
+  if (!control_.partition_times.empty()) clock.emplace();
   try {
     Call(*this, step).perform();
+    if (clock) control_.partition_times[step.partition] = clock->now_us();
   } catch (const Cancelled&) {
     control_.check();  // which knows why
     throw;
@@ -294,16 +302,25 @@ void Executable::Run::perform(const CopyStep& step) {
     std::memcpy(address(target), address(source), bytes);
     return;
   }
-  const bool is_upload = to.memory != kHostMemory;
-  const Device& device = *plan_.devices[is_upload ? to.memory : from.memory];
+  if (to.memory != kHostMemory) {
+    transfer(*plan_.devices[to.memory], YOKE_TO_DEVICE, target, address(source), step.to);
+  } else {
+    transfer(*plan_.devices[from.memory], YOKE_TO_HOST, source, address(target), step.to);
+  }
+}
+
+void Executable::Run::transfer(const Device& device, int32_t direction, yoke_tensor remote,
+                               void* local, size_t slot) const {
+  const size_t bytes = binding_.slots[slot].bytes;
+  if (bytes == 0) return;
   Trace* const trace = control_.trace;
   const double begin = trace != nullptr ? trace->now_us() : 0;
-  device.copy(is_upload ? YOKE_TO_DEVICE : YOKE_TO_HOST, is_upload ? target : source,
-              address(is_upload ? source : target), bytes);
+  device.copy(direction, remote, local, bytes);
   if (trace == nullptr) return;
-  trace->add({is_upload ? Trace::Event::Kind::upload : Trace::Event::Kind::download,
+  using enum Trace::Event::Kind;
+  trace->add({direction == YOKE_TO_DEVICE ? upload : download,
               device.name(),
-              value_in(step.to).name,
+              value_in(slot).name,
               {},
               begin,
               trace->now_us()});

@@ -12,11 +12,14 @@ class Workload {
  public:
   Workload(const Graph& graph, Evaluator& sizes) : graph_(graph), makers_(graph.values.size(), -1) {
     works_.reserve(graph.nodes.size());
+    code_bytes_.reserve(graph.nodes.size());
     for (const Node& node : graph.nodes) {
       for (const ValueId id : node.outputs) {
         if (id != kOmitted) makers_[id] = static_cast<int>(works_.size());
       }
       weight_bytes += works_.emplace_back(work_of(graph, node, sizes)).weight_bytes;
+      const bool has_codes = node.op == "DequantizeLinear" && graph.in(node, 0).constant;
+      weight_bytes += code_bytes_.emplace_back(has_codes ? bytes_of(graph.in(node, 0), sizes) : 0);
     }
   }
 
@@ -29,8 +32,14 @@ class Workload {
     for (size_t i = 0; i < answers.size(); ++i) {
       const Answer& answer = answers[i];
       if (!answer.refusal.empty()) continue;
+      const std::vector<int> absorbed = dequantizers_in(i, answers);
+      Work work = works_[i];
+      if (!profile.is_quantized) {
+        work = narrowed(work, answer.computes_in);
+        for (const int node : absorbed) work.weight_bytes += code_bytes_[node];
+      }
       costs[i].alone = answer.microseconds > 0 ? answer.microseconds * growth(i, asked)
-                                               : profile.time_of(works_[i], all_weights);
+                                               : profile.time_of(work, all_weights);
       if (answer.group == 0 || answer.group_is_hard) continue;
       // Fusion spares the trip through memory, and not the arithmetic.
       const Work trip{Work::Kind::stream, works_[i].amount};
@@ -41,6 +50,13 @@ class Workload {
       for (const ValueId id : graph_.nodes[i].inputs) {
         if (id != kOmitted && makers_[id] >= 0 && answers[makers_[id]].group == answer.group)
           costs[i].fused_into = std::max(costs[i].fused_into, makers_[id]);
+      }
+      if (absorbed.empty() || answer.microseconds > 0) continue;
+      // Cut off from its codes, it is a product of floats that have first to be made.
+      costs[i].alone = profile.time_of(works_[i], all_weights);
+      for (const int node : absorbed) {
+        costs[i].alone += profile.time_of(works_[node], all_weights);
+        costs[node] = {0};
       }
     }
     return costs;
@@ -59,6 +75,20 @@ class Workload {
   }
 
  private:
+  // The DequantizeLinear nodes whose codes that product reads itself.
+  std::vector<int> dequantizers_in(size_t node, const std::vector<Answer>& answers) const {
+    std::vector<int> found;
+    if (answers[node].group == 0 || !Work::is_arithmetic(works_[node].kind)) return found;
+    for (const ValueId id : graph_.nodes[node].inputs) {
+      const int maker = id == kOmitted ? -1 : makers_[id];
+      if (maker >= 0 && graph_.nodes[maker].op == "DequantizeLinear" &&
+          answers[maker].group == answers[node].group) {
+        found.push_back(maker);
+      }
+    }
+    return found;
+  }
+
   // How much larger the node is now than when its plugin gave a time.
   double growth(size_t node, Evaluator& asked) const {
     const auto size = [](const Work& work) { return std::max(work.amount * work.steps, 1.0); };
@@ -68,6 +98,7 @@ class Workload {
   const Graph& graph_;
   std::vector<int> makers_;
   std::vector<Work> works_;
+  std::vector<double> code_bytes_;  // by node: of the constant that it dequantizes
 };
 
 void remove_repeats(std::vector<int>& list) {
@@ -105,8 +136,9 @@ Costs::Costs(const Graph& graph, const Machine& machine, const Offers& offers, c
     }
 
     for (size_t i = 0; i < costs.size(); ++i) {
-      const double correction =
-          speed.corrections.empty() ? 1 : speed.corrections[graph.nodes[i].origins.front()];
+      double correction = situation.corrections.empty() ? 1 : situation.corrections[device][i];
+      if (!speed.corrections.empty())
+        correction *= speed.corrections[graph.nodes[i].origins.front()];
       costs[i].alone *= correction;
       costs[i].fused *= correction;
       nodes_[i * offers.size() + device] = costs[i];
@@ -133,7 +165,8 @@ void Costs::describe_devices(const Machine& machine, const std::vector<Speed>& s
     problem.devices.push_back(
         {profile.launch, candidate.listed.has_own_memory ? index : kHostMemory,
          shares ? *on_host_cores : index, profile.upload, profile.download,
-         candidate.memory == UINT64_MAX ? kNever : static_cast<double>(candidate.memory)});
+         candidate.memory == UINT64_MAX ? kNever : static_cast<double>(candidate.memory),
+         profile.wake});
   }
 }
 

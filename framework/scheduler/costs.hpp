@@ -6,11 +6,15 @@
 
 namespace yoke {
 
+// By device and node, how many times its predicted time it takes.
+using NodeFactors = std::vector<std::vector<double>>;
+
 // What a plan is made for.
 struct Situation {
   std::vector<int64_t> symbols;
   std::vector<int> input_memories;  // by input; empty if all are in the host's
   std::vector<bool> stays;          // by output, whether it need not reach the host; empty if none
+  NodeFactors corrections;          // empty unless earlier runs have shown them
 };
 
 struct Speed {

@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstring>
 #include <numeric>
+#include <thread>
 
 #include "devices/device_tensor.hpp"
 #include "devices/probing.hpp"
@@ -22,6 +24,16 @@ constexpr int kChain = 4;
 // points to tell a rate from a fixed cost, and the second at once.
 constexpr double kSlowEnough = 600, kTooSlow = 30'000;
 constexpr size_t kEnoughPoints = 3;
+// What a session does around a partition and a probe does not: it checks, binds and allocates.
+constexpr double kAroundALaunch = 1;
+
+template <class Call>
+double time_once(Call call) {
+  const auto start = std::chrono::steady_clock::now();
+  call();
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
+      .count();
+}
 
 // Other programs can only add to a time, so the least counts, once other tries have come near it.
 class Stopwatch {
@@ -33,12 +45,9 @@ class Stopwatch {
     call();
     std::vector<double> times;
     for (double spent = 0;;) {
-      const auto start = std::chrono::steady_clock::now();
-      call();
-      const std::chrono::duration<double, std::micro> taken =
-          std::chrono::steady_clock::now() - start;
-      times.insert(std::ranges::upper_bound(times, taken.count()), taken.count());
-      spent += taken.count();
+      const double taken = time_once(call);
+      times.insert(std::ranges::upper_bound(times, taken), taken);
+      spent += taken;
       const bool agree = times.size() >= kAgreeing && times[kAgreeing - 1] <= 1.08 * times[0] + 1;
       if (agree ? spent > kUsualBudget || times.size() >= kUsualTries
                 : spent > kFullBudget && times.size() >= kFullTries) {
@@ -205,12 +214,16 @@ class Meter {
     profile_.launch = Profile::nominal().launch;
     for (const Ladder& ladder : ladders()) {
       for (const bool quantized : {false, true}) {
-        if (profile_[ladder.kind].points.empty()) attempt([&] { climb(ladder, quantized); });
+        if (!profile_[ladder.kind].points.empty()) continue;
+        attempt([&] { climb(ladder, quantized); });
+        if (ladder.kind == Kind::product)
+          profile_.is_quantized = quantized && !profile_[ladder.kind].points.empty();
       }
     }
-
+    attempt([&] { measure_wake(); });
     if (device_->has_own_memory()) attempt([&] { measure_links(); });
     profile_.complete();
+    profile_.launch += kAroundALaunch;
     if (stopwatch_.was_disturbed()) profile_.doubts = 1;
     return profile_;
   }
@@ -228,8 +241,8 @@ class Meter {
     }
   }
 
-  // None if the device refuses it, or has no room for it.
-  std::optional<double> time(const Probe& probe) {
+  // Null if the device refuses it, or has no room for it.
+  std::unique_ptr<Trial> trial_of(const Probe& probe) {
     const Graph& graph = probe.graph;
     double bytes = 0;
     for (const Value& value : graph.values) bytes += bytes_of(value, sizes_);
@@ -239,8 +252,36 @@ class Meter {
     for (const Answer& answer : device_->query(graph, nodes)) {
       if (!answer.refusal.empty()) return {};
     }
-    Trial trial(device_, graph, Subgraph::of(graph, nodes, graph.count_readers()));
-    return stopwatch_.time([&] { trial.run(); });
+    return std::make_unique<Trial>(device_, graph,
+                                   Subgraph::of(graph, nodes, graph.count_readers()));
+  }
+
+  std::optional<double> time(const Probe& probe) {
+    const std::unique_ptr<Trial> trial = trial_of(probe);
+    if (!trial) return {};
+    return stopwatch_.time([&] { trial->run(); });
+  }
+
+  // The ladders run back to back, so that no worker ever sleeps. A partition that has waited for
+  // another device is not so lucky. The product is large enough to be shared out.
+  void measure_wake() {
+    constexpr int kTries = 5;
+    constexpr std::chrono::milliseconds kPause(2);
+    Probe probe(profile_.is_quantized);
+    product(probe, {128, 384, 384}, 1);
+    const Curve& curve = profile_[Kind::product];
+    const double amount = work_of(probe.graph, probe.graph.nodes[probe.main_node], sizes_).amount;
+    if (curve.points.empty() || curve(amount) > kTooSlow / kTries) return;
+    const std::unique_ptr<Trial> trial = trial_of(probe);
+    if (!trial) return;
+    const auto run = [&] { trial->run(); };
+    const double awake = stopwatch_.time(run);
+    double asleep = INFINITY;
+    for (int i = 0; i < kTries; ++i) {
+      std::this_thread::sleep_for(kPause);
+      asleep = std::min(asleep, time_once(run));
+    }
+    profile_.wake = std::max(asleep - awake, 0.0);
   }
 
   void climb(const Ladder& ladder, bool quantized) {

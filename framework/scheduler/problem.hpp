@@ -21,6 +21,7 @@ struct Problem {
     int cores = 0;  // the first device that has the same; such devices take turns
     Link upload, download;
     double capacity = kNever;
+    double wake = 0;  // see Profile
   };
   // A node, or a hard group of them.
   struct Unit {

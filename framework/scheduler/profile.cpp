@@ -9,7 +9,8 @@ namespace yoke {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Curve, points)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Link, latency, per_byte)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, curves, launch, upload, download, doubts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, curves, launch, wake, upload, download, is_quantized,
+                                   doubts)
 
 double Curve::operator()(double amount) const {
   const auto next =

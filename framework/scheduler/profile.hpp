@@ -25,8 +25,11 @@ struct Link {
 struct Profile {
   std::array<Curve, Work::kKinds> curves;
   double launch = 0;  // of a partition, apart from its nodes
+  // What a partition takes longer after a pause, in which the device's workers have gone to sleep.
+  double wake = 0;
   Link upload, download;
-  int doubts = 0;  // how many measurements in a row, up to this one, were disturbed
+  bool is_quantized = false;  // it has no float32 product, so the curves are of int8 work
+  int doubts = 0;             // how many measurements in a row, up to this one, were disturbed
 
   Curve& operator[](Work::Kind kind) { return curves.at(static_cast<size_t>(kind)); }
   const Curve& operator[](Work::Kind kind) const { return curves.at(static_cast<size_t>(kind)); }
@@ -41,7 +44,7 @@ struct Profile {
   static const Profile& nominal();
 
   // Raise it when the meaning of a curve, or the way of measuring one, changes.
-  static constexpr int kVersion = 1;
+  static constexpr int kVersion = 2;
   std::string to_json() const;
   static std::optional<Profile> from_json(std::string_view text);
 };

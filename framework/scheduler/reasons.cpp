@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <yoke/units.hpp>
 
 namespace yoke {
 namespace {
@@ -32,10 +33,10 @@ class Comparer {
                          (1 - ends) * (problem_.devices[own].launch + kHandOver);
     if (saved <= 0) {
       return fmt::format("{} would take {} longer", name,
-                         duration_text(std::max(added, 0.0) - saved));
+                         format_duration(std::max(added, 0.0) - saved));
     }
-    const std::string gain = fmt::format("{} would save {}", name, duration_text(saved));
-    if (added >= saved) return gain + ", but copies and launches cost " + duration_text(added);
+    const std::string gain = fmt::format("{} would save {}", name, format_duration(saved));
+    if (added >= saved) return gain + ", but copies and launches cost " + format_duration(added);
     if (schedule_.memory[other] + weights(members) > problem_.devices[other].capacity)
       return gain + ", but has no room";
     if (is_busy(other, partition)) return gain + ", but has other work at that time";
@@ -107,12 +108,6 @@ void append(std::string& list, const std::string& item) {
 }
 
 }  // namespace
-
-std::string duration_text(double microseconds) {
-  const bool is_long = microseconds >= 1000;
-  const double number = is_long ? microseconds / 1000 : microseconds;
-  return fmt::format("{:.{}f} {}", number, number < 10 ? 1 : 0, is_long ? "ms" : "us");
-}
 
 std::vector<std::string> reasons_for(const Problem& problem, const Schedule& schedule,
                                      const Units& units, const Offers& offers,

@@ -6,8 +6,6 @@
 
 namespace yoke {
 
-std::string duration_text(double microseconds);  // "12 us", "1.3 ms"
-
 // By unit. Neighbours that another device could have had together share a reason.
 std::vector<std::string> reasons_for(const Problem& problem, const Schedule& schedule,
                                      const Units& units, const Offers& offers,

@@ -202,10 +202,9 @@ Assignment fitted(const Problem& problem, Timeline& timeline, Assignment assignm
   }
 }
 
-Schedule in_list_order(Problem problem) {
-  for (Problem::Device& device : problem.devices) device.cores = 0;
+Schedule in_list_order(const Problem& problem) {
   Timeline timeline(problem);
-  return timeline.schedule(fitted(problem, timeline, first_that_accepts(problem)));
+  return timeline.in_turn(fitted(problem, timeline, first_that_accepts(problem)));
 }
 
 }  // namespace yoke

@@ -16,6 +16,6 @@ Assignment least_total(const Problem& problem);
 Assignment fitted(const Problem& problem, Timeline& timeline, Assignment assignment);
 
 // What other runtimes do: first_that_accepts, in as few partitions as can be, one after the other.
-Schedule in_list_order(Problem problem);
+Schedule in_list_order(const Problem& problem);
 
 }  // namespace yoke

@@ -63,6 +63,18 @@ Schedule Timeline::schedule(const Assignment& assignment) {
   return result_;
 }
 
+Schedule Timeline::in_turn(const Assignment& assignment) {
+  const auto in_order = [&](const std::vector<int>& order) {
+    simulate(assignment, order, true, false);
+    result_.overlaps = false;
+    result_.time = in_turn_;
+    return result_;
+  };
+  Schedule own = in_order(order_);
+  Schedule by_device = in_order(order_by_device(assignment));
+  return own.time <= by_device.time ? std::move(own) : std::move(by_device);
+}
+
 void Timeline::try_others(const Assignment& assignment) {
   const std::vector<int>& order = order_by_device(assignment);
   for (const bool may_cut : {true, false}) {
@@ -204,8 +216,12 @@ void Timeline::close(int device, size_t end) {
   if (end == lane.open) return;
   const int cores = problem_.devices[device].cores;
   const double work = placed_[lane.units[end - 1]].work;
-  const double hand_over = end - lane.open == placed_.size() ? 0 : kHandOver;
-  const double duration = problem_.devices[device].launch + work - lane.closed_work + hand_over;
+  const double own = work - lane.closed_work;
+  // Work that is over before a worker could wake does not wait for one.
+  const double hand_over = end - lane.open == placed_.size()
+                               ? 0
+                               : kHandOver + std::min(problem_.devices[device].wake, own);
+  const double duration = problem_.devices[device].launch + own + hand_over;
   const double start = std::max(lane.ready, lanes_[cores].cores_free);
   lanes_[cores].cores_free = start + duration;
   end_ = std::max(end_, start + duration);
@@ -215,7 +231,7 @@ void Timeline::close(int device, size_t end) {
   const std::span units(lane.units.data() + lane.open, end - lane.open);
   for (const int unit : units) placed_[unit].finish = start + duration;
   if (in_full_)
-    result_.partitions.push_back({device, {units.begin(), units.end()}, start, duration});
+    result_.partitions.push_back({device, {units.begin(), units.end()}, start, duration, own});
   lane.open = end;
   lane.closed_work = work;
 }

@@ -10,6 +10,7 @@ struct Schedule {
     int device;
     std::vector<int> units;
     double start = 0, duration = 0;
+    double work = 0;  // the part of that which is its units' own
   };
   std::vector<Partition> partitions;  // each reads only from those before it
   double time = 0;
@@ -36,6 +37,8 @@ class Timeline {
   // The same without the list of partitions, without `memory` if everything is sure to fit and, for
   // a large graph, in its own order only. The result lasts until the next call.
   const Schedule& estimate(const Assignment& assignment);
+  // In as few partitions as it can, which run one after the other.
+  Schedule in_turn(const Assignment& assignment);
   // The times of a schedule that was made for the same units at other costs.
   Schedule replay(const Schedule& made);
 

@@ -163,4 +163,15 @@ Work work_of(const Graph& graph, const Node& node, Evaluator& sizes) {
   return (found != kFormulas.end() ? found->second : rows)({graph, node, sizes});
 }
 
+// A vector or a matrix unit takes as many more factors at a time as they are narrower. The faster
+// algorithms of a window need float32's digits.
+Work narrowed(Work work, DataType factors) {
+  const double width = static_cast<double>(size_of(factors)) / sizeof(float);
+  if (!Work::is_arithmetic(work.kind) || width == 0 || width >= 1) return work;
+  if (work.kind == Kind::window) work.kind = Kind::convolution;
+  work.amount *= width;
+  work.weight_bytes *= width;
+  return work;
+}
+
 }  // namespace yoke

@@ -31,5 +31,7 @@ struct Work {
 // For likely sizes: see likely_size.
 double bytes_of(const Value& value, Evaluator& sizes);
 Work work_of(const Graph& graph, const Node& node, Evaluator& sizes);
+// The float32 work that takes as long as that with factors of a narrower type.
+Work narrowed(Work work, DataType factors);
 
 }  // namespace yoke

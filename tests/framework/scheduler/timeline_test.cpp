@@ -66,6 +66,27 @@ TEST(Timeline, BranchesOverlapUnlessTheDevicesShareTheirCores) {
   EXPECT_EQ(together.partitions.size(), 3);
 }
 
+TEST(Timeline, APartitionOfASplitWaitsForWorkersUnlessItIsShorter) {
+  Problem problem{.devices = {{.wake = 80}, {0, kHostMemory, 1}}};
+  int tip = 0;
+  for (const double time : {1000.0, 1000.0, 10.0}) tip = add_unit(problem, {tip}, 1, {time, time});
+  Timeline timeline(problem);
+  EXPECT_DOUBLE_EQ(timeline.estimate({0, 0, 0}).time, 2010);
+  EXPECT_DOUBLE_EQ(timeline.estimate({0, 1, 0}).time, 2010 + 3 * kHandOver + 80 + 10);
+}
+
+TEST(Timeline, InTurnMakesNoCutForOverlap) {
+  Problem problem{.devices = {{0}, {0, kHostMemory, 1}}};
+  const int stem = add_unit(problem, {0}, 1, {1000, 1000});
+  const int left = add_unit(problem, {stem}, 1, {5000, 5000});
+  const int right = add_unit(problem, {stem}, 1, {5000, 5000});
+  problem.values[add_unit(problem, {left, right}, 1, {1000, 1000})].goes_to_host = true;
+  const Schedule schedule = Timeline(problem).in_turn({0, 0, 1, 0});
+  EXPECT_FALSE(schedule.overlaps);
+  EXPECT_EQ(schedule.partitions.size(), 3);
+  EXPECT_DOUBLE_EQ(schedule.time, 12000 + 3 * kHandOver);
+}
+
 TEST(Timeline, NoCutIsMadeBetweenResultsThatAreReadTogether) {
   Problem problem{.devices = {{10}, {100, kHostMemory, 1}}};
   int tip = 0;
