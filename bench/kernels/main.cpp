@@ -15,11 +15,16 @@ using benchmark::State;
 
 double bytes_of(int64_t floats) { return static_cast<double>(floats) * sizeof(float); }
 
+template <Form kForm>
 void product(State& state) {
   const int64_t rows = state.range(0), columns = state.range(1), depth = state.range(2);
-  const Floats a(rows * depth), b(packed_floats(cpu().simd, depth, columns)), c(rows * columns);
-  const Product p{{a.data(), depth, depth}, b.data(), rows, columns, {c.data(), columns}};
-  measure(state, {2.0 * rows * columns * depth, bytes_of(depth * columns)},
+  const Packing packing{
+      .depth = depth, .columns = columns, .panels = {kForm, kForm >= Form::bytes ? 32 : 0}};
+  const int64_t words = packing.left_words();
+  const Floats a(rows * words), b(packing.floats(cpu().simd)), c(rows * columns);
+  Product p{{a.data(), words, words}, b.data(), rows, columns, {c.data(), columns}};
+  p.panels = packing.panels;
+  measure(state, {2.0 * rows * columns * depth, bytes_of(p.b_words()), kForm},
           [&](Team& team) { multiply(cpu(), team, p); });
 }
 
@@ -30,23 +35,28 @@ Window square_window(int64_t size, int64_t channels, int64_t kernel, int64_t str
 }
 
 void convolve(State& state, const Window& w, int64_t features, int64_t groups,
-              std::optional<Winograd::Kept> winograd = {}) {
-  const Filter filter{groups, features, w.channels / groups, w.y.kernel * w.x.kernel, winograd};
-  const Convolution convolution(cpu(), w, filter);
+              std::optional<Winograd::Kept> winograd = {}, Form form = Form::f32) {
+  const Filter filter{groups, features, w.channels / groups, w.y.kernel * w.x.kernel, winograd,
+                      false,  form};
+  const Format format = Panels{form}.left();
+  const Convolution convolution(cpu(), w, filter, {.format = format});
   const int64_t inputs = w.y.input * w.x.input * w.channels;
   const int64_t outputs = w.y.output * w.x.output * features;
   const Floats in(inputs), out(outputs), bias(features);
   const Floats weights(filter.packing().floats(cpu().simd));
   const Floats workspace(convolution.workspace_floats(thread_count()));
-  const Epilogue relu{out.data(), features, nullptr, bias.data(), nullptr, 0, {.low = 0}};
-  const Work work{2.0 * outputs * filter.group_channels * filter.taps, bytes_of(inputs + outputs)};
+  const Epilogue relu{out.data(), features, nullptr, bias.data(), nullptr, 0, {.low = 0}, {format}};
+  const Work work{2.0 * outputs * filter.group_channels * filter.taps,
+                  bytes_of((inputs + outputs) / per_word(format)), form};
   measure(state, work, [&](Team& team) {
-    convolution.run(cpu(), team, in.data(), weights.data(), relu, workspace.data());
+    convolution.run(cpu(), team, in.data(), {weights.data(), relu}, workspace.data());
   });
 }
 
+template <Form kForm>
 void convolution(State& s) {
-  convolve(s, square_window(s.range(0), s.range(1), s.range(3), s.range(4)), s.range(2), 1);
+  convolve(s, square_window(s.range(0), s.range(1), s.range(3), s.range(4)), s.range(2), 1, {},
+           kForm);
 }
 
 // It is credited with the direct form's work, so it can pass the roof.
@@ -132,14 +142,16 @@ void register_rowwise() {
   }
 }
 
-void add(const char* name, void (*kernel)(State&), const std::vector<std::string>& arguments,
+void add(const std::string& name, void (*kernel)(State&), const std::vector<std::string>& arguments,
          const std::vector<std::vector<int64_t>>& sizes) {
-  auto* family = benchmark::RegisterBenchmark(name, kernel)->ArgNames(arguments);
+  auto* family = benchmark::RegisterBenchmark(name.c_str(), kernel)->ArgNames(arguments);
   for (const auto& size : sizes) family->Args(size);
 }
 
-void register_kernels() {
-  add("product", product, {"rows", "columns", "depth"},
+template <Form kForm>
+void register_products(const std::string& form) {
+  if (!cpu().has(kForm)) return;
+  add("product/" + form, product<kForm>, {"rows", "columns", "depth"},
       {{1, 1000, 2048},
        {16, 1536, 384},
        {128, 384, 384},
@@ -148,7 +160,8 @@ void register_kernels() {
        {128, 768, 3072},
        {3136, 96, 384},
        {1024, 1024, 1024}});
-  add("convolution", convolution, {"size", "in", "out", "kernel", "stride"},
+  if (kForm >= Form::bytes) return;
+  add("convolution/" + form, convolution<kForm>, {"size", "in", "out", "kernel", "stride"},
       {{224, 3, 64, 7, 2},
        {112, 16, 96, 1, 1},
        {56, 64, 256, 1, 1},
@@ -160,6 +173,14 @@ void register_kernels() {
        {28, 128, 128, 3, 1},
        {14, 256, 256, 3, 1},
        {7, 512, 512, 3, 1}});
+}
+
+void register_kernels() {
+  register_products<Form::f32>("f32");
+  register_products<Form::bf16>("bf16");
+  register_products<Form::int8>("int8");
+  register_products<Form::bytes>("bytes");
+  register_products<Form::nibbles>("nibbles");
   add("winograd", winograd, {"size", "in", "out", "points"},
       {{55, 16, 64, 1}, {56, 64, 64, 1}, {28, 128, 128, 1}, {14, 256, 256, 0}, {7, 512, 512, 0}});
   add("depthwise", depthwise, {"size", "channels", "kernel", "stride"},

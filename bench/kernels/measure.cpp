@@ -38,10 +38,10 @@ double seconds_of(Borrowed<> work) {
 }
 
 // Each probe returns the work that it did.
-double multiply_add(Team& team) {
+double multiply_add(Team& team, Form form) {
   constexpr int64_t kRounds = 200'000;
   std::atomic<double> flops = 0;
-  team.run(team.size(), team.size(), [&](int64_t, int) { flops += cpu().simd.spin(kRounds); });
+  team.run(team.size(), team.size(), [&](int64_t, int) { flops += cpu()[form].spin(kRounds); });
   return flops;
 }
 
@@ -101,8 +101,11 @@ double best_rate(const std::function<double(Team&)>& probe, int tries) {
   return best;
 }
 
-double flops_roof() {
-  static const double roof = best_rate(multiply_add, 200);
+double flops_roof(Form form) {
+  static std::array<double, kForms> roofs{};
+  if (!cpu().has(form) || cpu()[form].spin == nullptr) form = Form::f32;
+  double& roof = roofs[static_cast<int>(form)];
+  if (roof == 0) roof = best_rate([=](Team& team) { return multiply_add(team, form); }, 200);
   return roof;
 }
 
@@ -153,7 +156,7 @@ Floats::Floats(int64_t count)
 }
 
 void measure(benchmark::State& state, Work work, Borrowed<Team&> kernel) {
-  const double at_roof = std::max(work.flops / flops_roof(), work.bytes / bytes_roof());
+  const double at_roof = std::max(work.flops / flops_roof(work.form), work.bytes / bytes_roof());
   double seconds = 0;
   with_team([&](Team& team) {
     seconds = seconds_of([&] {
@@ -167,7 +170,9 @@ void measure(benchmark::State& state, Work work, Borrowed<Team&> kernel) {
 }
 
 void register_roofs() {
-  register_roof("fma", "flops", flops_roof);
+  register_roof("fma", "flops", [] { return flops_roof(Form::f32); });
+  register_roof("bf16", "flops", [] { return flops_roof(Form::bf16); });
+  register_roof("int8", "flops", [] { return flops_roof(Form::int8); });
   for (int64_t size = kSmallestMiB; size <= kLargestMiB; size *= 2) {
     register_roof("memory/MiB:" + std::to_string(size), "bytes_per_second",
                   [size] { return reading_roof(size); });

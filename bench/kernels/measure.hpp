@@ -29,6 +29,7 @@ class Floats {
 // The necessary work of one call. Its time at the roof is the longer of what the two would take.
 struct Work {
   double flops = 0, bytes = 0;
+  Form form = Form::f32;  // whose roof of arithmetic counts
 };
 
 // Reports `flops`, `bytes_per_second` and `roof`, the share of the roof that was reached. Data that

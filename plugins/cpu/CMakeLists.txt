@@ -8,6 +8,7 @@ add_library(yoke_cpu_kernels STATIC
   kernels/convolution.cpp
   kernels/cpu.cpp
   kernels/fourier.cpp
+  kernels/framing.cpp
   kernels/gguf.cpp
   kernels/lstm.cpp
   kernels/nest.cpp
@@ -18,7 +19,8 @@ add_library(yoke_cpu_kernels STATIC
   kernels/resampling.cpp
   kernels/tapwise.cpp
   kernels/team.cpp
-  kernels/winograd.cpp)
+  kernels/winograd.cpp
+  kernels/words.cpp)
 target_include_directories(yoke_cpu_kernels PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(yoke_cpu_kernels PUBLIC yoke::plugin_sdk TBB::tbb)
 target_link_libraries(yoke_cpu_kernels PRIVATE $<$<CONFIG:Debug>:hwy::hwy>)  # for its assertions
@@ -27,9 +29,10 @@ target_link_libraries(yoke_cpu_kernels PRIVATE $<$<CONFIG:Debug>:hwy::hwy>)  # f
 # function by function, so no -m flag can leak them into shared inline code. Only its headers are
 # used: its library times the clock for milliseconds when it is loaded.
 function(yoke_cpu_variant name target)
-  add_library(yoke_cpu_${name} OBJECT simd/variant.cpp)
+  add_library(yoke_cpu_${name} OBJECT simd/variant.cpp ${ARGN})
   target_compile_definitions(yoke_cpu_${name} PRIVATE
-    YOKE_VARIANT=k${name} HWY_BASELINE_TARGETS=HWY_${target} HWY_COMPILE_ONLY_STATIC)
+    YOKE_VARIANT=k${name} YOKE_NARROW=kNarrow${name}
+    HWY_BASELINE_TARGETS=HWY_${target} HWY_COMPILE_ONLY_STATIC)
   target_compile_options(yoke_cpu_${name} PRIVATE -fno-math-errno)
   target_include_directories(yoke_cpu_${name} SYSTEM PRIVATE
     $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
@@ -38,22 +41,23 @@ function(yoke_cpu_variant name target)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  yoke_cpu_variant(Avx512 AVX3)
-  yoke_cpu_variant(Avx2 AVX2)
+  yoke_cpu_variant(Avx512 AVX3 simd/narrow.cpp)
+  yoke_cpu_variant(Avx2 AVX2 simd/narrow.cpp)
   yoke_cpu_variant(Baseline SSSE3)
   # Prefetching for a write. A processor that lacks the instruction ignores it.
   foreach(target kernels Avx512 Avx2)
     target_compile_options(yoke_cpu_${target} PRIVATE -mprfchw)
   endforeach()
 else()
-  yoke_cpu_variant(Neon NEON)
+  yoke_cpu_variant(Neon NEON simd/narrow.cpp)
   yoke_cpu_variant(Baseline SCALAR)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS ops/*.cpp program/*.cpp)
 # These leave their loops over channels to the compiler, which vectorises them only at -O3.
 set_source_files_properties(
-  kernels/recurrence.cpp ops/pool.cpp ops/sampling.cpp ops/unfold.cpp
+  kernels/packing.cpp kernels/recurrence.cpp kernels/words.cpp
+  ops/pool.cpp ops/sampling.cpp ops/unfold.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 set_source_files_properties(plugin.cpp
   PROPERTIES COMPILE_DEFINITIONS YOKE_CPU_VERSION="${PROJECT_VERSION}")

@@ -3,7 +3,8 @@
 
 #include <yoke_sdk/plugin.hpp>
 
-#include "ops/fusion.hpp"
+#include "ops/answers.hpp"
+#include "ops/coding.hpp"
 #include "program/instance.hpp"
 
 namespace yoke::cpu {
@@ -13,10 +14,13 @@ class Program final : public sdk::Program {
  public:
   Program(const Cpu& cpu, const yoke_host& host, sdk::Graph graph)
       : plan_{cpu, host.threads, std::move(graph)} {
-    Builder(plan_).build([](Builder& builder, const sdk::Node& node) {
-      const std::string reason = refusal(builder.graph(), node);
+    for (const sdk::Node& node : plan_.graph.nodes) {
+      const std::string reason = refusal(plan_.graph, node);
       if (!reason.empty()) throw sdk::Error("node \"" + node.name + "\": " + reason, YOKE_REFUSED);
-      find_operator(node.op)->lower(builder, node);
+    }
+    expose_codes(plan_.graph);
+    Builder(plan_).build([](Builder& builder, const sdk::Node& node) {
+      if (!node.op.empty()) find_operator(node.op)->lower(builder, node);
     });
     // A graph without inputs folds constants, and runs once.
     plan_.weights.load(plan_.graph.inputs.empty() ? nullptr : &host, cpu.isa);
@@ -67,15 +71,7 @@ class Device final : public sdk::Device {
   Device(const yoke_host& host, int /*index*/) : cpu_(configured_cpu(host)), host_(host) {}
 
   std::vector<sdk::Answer> query(const sdk::Graph& graph) const override {
-    std::vector<sdk::Answer> answers = sdk::answer_each(graph, refusal);
-    Groups groups(graph);
-    for (size_t i = 0; i < answers.size(); ++i) {
-      const Node& node = graph.nodes[i];
-      if (!answers[i].refusal.empty()) continue;
-      if (!groups.is_absorbed(node)) group_tail(cpu_, graph, groups, node);
-      answers[i].group = groups.leader(node) + 1;
-    }
-    return answers;
+    return answer(cpu_, graph);
   }
 
   std::unique_ptr<sdk::Program> compile(sdk::Graph graph) override {

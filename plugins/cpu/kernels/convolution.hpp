@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cpu.hpp"
-#include "lines.hpp"
+#include "framing.hpp"
 #include "packing.hpp"
 #include "team.hpp"
 #include "winograd.hpp"
@@ -20,6 +20,8 @@ struct Filter {
 
   // Whether it is packed by `in_turns`, for the depthwise routine.
   bool turns = false;
+  // Any but float32 is for the product alone, and with groups needs whole words for each.
+  Form form = Form::f32;
 
   bool is_depthwise() const { return turns || (groups > 1 && group_channels == 1); }
   // Whether its groups are too narrow for a product, and tile a vector.
@@ -32,42 +34,43 @@ struct Filter {
 };
 
 // Depthwise and Winograd filters, and windows that are mostly padding, have routines of their own.
-// Any other makes a product whose rows are the windows, read where they lie; if they reach past the
-// edge, the image is first copied into a frame of zeros. That copy also takes a `planar` input,
-// stored as [image, channel, y, x]. For a product, `z` may add a third axis, before the other two.
+// Any other makes a product whose rows are the windows, read where they lie, after framing if need
+// be. For a product, `z` may add a third axis, before the other two.
 class Convolution {
  public:
-  Convolution(const Cpu& cpu, const Window& window, const Filter& filter, bool planar = false,
-              const sdk::WindowAxis& z = {});
+  // What a run has besides its input.
+  struct Terms {
+    const float* weights;
+    Epilogue epilogue;
+    Offsets offsets;
+  };
+
+  // `is_plain` tells whether the epilogue will be.
+  Convolution(const Cpu& cpu, const Window& window, const Filter& filter, Source source = {},
+              const sdk::WindowAxis& z = {}, bool is_plain = true);
 
   const Filter& filter() const { return filter_; }
   int64_t workspace_floats(int threads) const;
-  void run(const Cpu& cpu, Team& team, const float* in, const float* weights,
-           const Epilogue& epilogue, float* workspace) const;
+  void run(const Cpu& cpu, Team& team, const float* in, const Terms& terms, float* workspace) const;
 
-  // The same work line by line, on one thread: first the frame, if there is one, then the rest.
+  // The same work line by line, on one thread: first the framing, if there is one, then the rest.
   bool has_lines() const { return !winograd_ && !tapwise_ && !repeats_channels() && !is_volume(); }
-  std::optional<Lines> frame_lines() const;
+  const Framing* framing() const { return framed_ ? &frame_ : nullptr; }
   Lines lines(const Cpu& cpu) const;
-  void frame(const Cpu& cpu, const float* in, float* framed, Range lines) const;
-  void convolve(const Cpu& cpu, const float* in, const float* weights, const Epilogue& epilogue,
-                Range lines) const;
+  void convolve(const Cpu& cpu, const float* in, const Terms& terms, Range lines) const;
 
  private:
-  bool is_volume() const { return depth_ > 1; }
+  bool is_volume() const { return frame_.depth > 1; }
   bool repeats_channels() const {
-    return filter_.is_depthwise() && filter_.features > window_.channels;
+    return filter_.is_depthwise() && filter_.features > frame_.window.channels;
   }
-  Product product(const Cpu& cpu, const float* in, const float* weights, const Epilogue& epilogue,
-                  int64_t index) const;
+  Product product(const Cpu& cpu, const float* in, const Terms& terms, int64_t index) const;
   void run_depthwise(const Cpu& cpu, Team& team, const float* in, const float* weights,
                      const Epilogue& epilogue, float* workspace) const;
 
-  Window window_;
-  sdk::WindowAxis z_;
   Filter filter_;
-  bool planar_, framed_, tapwise_;
-  int64_t depth_, height_, width_;  // of the image that the product reads
+  Framing frame_;  // also has the sizes of an image that needs none
+  bool framed_, tapwise_;
   std::vector<int64_t> runs_;
   int64_t run_length_;
   std::optional<Winograd> winograd_;

@@ -9,6 +9,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#else
+#include <sys/auxv.h>
 #endif
 
 namespace yoke::cpu {
@@ -19,6 +21,17 @@ int64_t cache_floats() {
   const int64_t bytes = cache_bytes(2);
   return (bytes > 0 ? bytes : kAssumed) / static_cast<int64_t>(sizeof(float));
 }
+
+#ifdef __x86_64__
+bool has_avx_vnni() {
+#ifdef __clang__  // which has no name for it before version 19
+  unsigned eax = 0, other = 0;
+  return __get_cpuid_count(7, 1, &eax, &other, &other, &other) != 0 && (eax & bit_AVXVNNI) != 0;
+#else
+  return __builtin_cpu_supports("avxvnni");
+#endif
+}
+#endif
 
 }  // namespace
 
@@ -31,20 +44,33 @@ int64_t cache_bytes(int level) {
 
 std::vector<Cpu> available_cpus() {
   std::vector<Cpu> cpus;
-  const auto offer = [&](std::string_view isa, const Variant& simd, bool present) {
-    if (present) cpus.push_back({isa, simd, cache_floats()});
+  const auto offer = [&](std::string_view isa, bool present, const Variant& simd,
+                         const NarrowVariant& narrow, bool dot = false, bool bf16 = false) {
+    if (!present) return;
+    cpus.push_back({isa,
+                    simd,
+                    cache_floats(),
+                    {simd.f32, bf16 ? narrow.bf16 : Multiplier(),
+                     dot ? narrow.int8_dot : narrow.int8, narrow.bytes, narrow.nibbles}});
   };
 #ifdef __x86_64__
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                     __builtin_cpu_supports("bmi2");
-  offer("avx512", kAvx512,
-        avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw"));
-  offer("avx2", kAvx2, avx2);
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
+                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512bw");
+  const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
+  offer("avx512_bf16", vnni && __builtin_cpu_supports("avx512bf16"), kAvx512, kNarrowAvx512, true,
+        true);
+  offer("avx512_vnni", vnni, kAvx512, kNarrowAvx512, true);
+  offer("avx512", avx512, kAvx512, kNarrowAvx512);
+  offer("avx2_vnni", avx2 && has_avx_vnni(), kAvx2, kNarrowAvx2, true);
+  offer("avx2", avx2, kAvx2, kNarrowAvx2);
 #elif defined(__aarch64__)
-  offer("neon", kNeon, true);
+  offer("neon_dot", (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, kNeon, kNarrowNeon, true);
+  offer("neon", true, kNeon, kNarrowNeon);
 #endif
-  offer("baseline", kBaseline, true);
+  offer("baseline", true, kBaseline, {});
   return cpus;
 }
 

@@ -1,6 +1,7 @@
 // What the kernels need to know about the processor.
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,10 @@ struct Cpu {
   std::string_view isa;
   const Variant& simd;
   int64_t cache_floats;  // what one core's second-level cache holds
+  std::array<Multiplier, kForms> multipliers;
+
+  const Multiplier& operator[](Form form) const { return multipliers[static_cast<int>(form)]; }
+  bool has(Form form) const { return (*this)[form].multiply != nullptr; }
 };
 
 // The instruction sets that this machine can run, best first.

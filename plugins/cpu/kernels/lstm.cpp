@@ -69,15 +69,15 @@ void Lstm::run(const Cpu& cpu, Team& team, const Tensors& t, float* workspace) c
     for (int64_t i = 0; i < 4; ++i) {
       // Every other step goes backwards, and so begins with the weights that are still cached.
       const int64_t gate = step % 2 == 0 ? i : 3 - i;
-      prefetch(
-          add_x.residual + (backwards ? -step_stride : step_stride) + gate * hidden + units.begin,
-          units.size());
+      prefetch(static_cast<const float*>(add_x.residual) +
+                   (backwards ? -step_stride : step_stride) + gate * hidden + units.begin,
+               units.size());
       const Product p{.a = {h + d * batch * hidden, hidden, hidden},
                       .b = t.r + (d * 4 + gate) * gate_floats,
                       .rows = batch,
                       .columns = hidden,
                       .epilogue = add_x.from(0, gate * hidden)};
-      cpu.simd.multiply(p, {0, batch}, units, max_depth(cpu));
+      multiply(cpu, p, {0, batch}, units);
     }
     for (int64_t b = 0; b < batch; ++b) {
       const int64_t state = (d * batch + b) * hidden + units.begin;

@@ -2,6 +2,13 @@
 #include "packing.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cstring>
+#include <memory>
+#include <numeric>
+
+#include "words.hpp"
 
 namespace yoke::cpu {
 namespace {
@@ -58,8 +65,11 @@ struct Cut {
       : lines(p.transposed ? p.columns : p.depth), line_floats(p.transposed ? p.depth : p.columns) {
     constexpr int64_t kPieceFloats = 32 << 10;
     constexpr int64_t kFloatsPerCacheLine = 16;
-    lines_per_piece =
-        round_up(divide_up(kPieceFloats, std::max<int64_t>(line_floats, 1)), kFloatsPerCacheLine);
+    constexpr int64_t kRowsToRepaySums = 128;
+    int64_t unit = kFloatsPerCacheLine;
+    if (!p.transposed && p.panels.block > 0) unit = p.panels.block;
+    if (!p.transposed && p.panels.form == Form::int8) unit = kRowsToRepaySums;
+    lines_per_piece = round_up(divide_up(kPieceFloats, std::max<int64_t>(line_floats, 1)), unit);
     pieces_per_group = line_floats == 0 ? 0 : divide_up(lines, lines_per_piece);
   }
 
@@ -67,6 +77,118 @@ struct Cut {
     const int64_t begin = piece % pieces_per_group * lines_per_piece;
     return {begin, std::min(begin + lines_per_piece, lines)};
   }
+};
+
+// Turns one piece of a narrow matrix into words, which are then packed as floats are.
+class Narrowing {
+ public:
+  Narrowing(const Variant& simd, const Packing& packing, Range lines, const void* from,
+            const BlockParameters& blocks)
+      : simd_(simd),
+        p_(packing),
+        lines_(lines),
+        blocks_(blocks),
+        each_(packing.panels.per_word()),
+        size_(packing.panels.form == Form::bf16 ? 2 : 1),
+        from_(static_cast<const std::byte*>(from)) {
+    if (p_.panels.form != Form::bf16) return;
+    const int64_t count = lines.size() * (p_.transposed ? p_.depth : p_.columns);
+    halves_ = std::make_unique_for_overwrite<uint16_t[]>(count);
+    simd.encode({1, count, halves_.get(), 0, {{from}}}, {Format::bf16});
+    from_ = reinterpret_cast<const std::byte*>(halves_.get());
+  }
+
+  void pack_columns(float* to) const {
+    const int64_t rows = p_.packed_depth(), block = p_.panels.block;
+    std::vector<uint32_t> words(lines_.size() * rows);
+    for (int64_t column = 0; column < lines_.size(); ++column) {
+      const std::byte* line = from_ + column * p_.depth * size_;
+      uint32_t* next = &words[column * rows];
+      if (block == 0)
+        size_ == 1 ? order_taps<uint8_t>(line, next) : order_taps<uint16_t>(line, next);
+      if (p_.panels.form == Form::int8) {
+        const auto* codes = reinterpret_cast<const int8_t*>(line);
+        next[rows - 1] = std::accumulate(codes, codes + p_.depth, 0);
+      }
+      for (int64_t k = 0, index = 0; block > 0 && k < p_.depth; k += block, ++index) {
+        lead_block(index, column, next, 1);
+        next += p_.panels.leading_rows();
+        const int64_t count = std::min(block, p_.depth - k) / each_;
+        gather(each_, line + k, count, next);
+        next += count;
+      }
+    }
+    pack_part(simd_, {words.data(), 1, rows}, {0, rows}, 1, lines_, rows, p_.columns, to);
+  }
+
+  void pack_rows(float* to) const {
+    const int64_t columns = p_.columns, block = p_.panels.block;
+    const auto row_of = [&](int64_t k) {
+      return block > 0 ? p_.panels.rows(k) : divide_up(k, each_);
+    };
+    const Range rows{row_of(lines_.begin), row_of(lines_.end)};
+    const auto words = std::make_unique_for_overwrite<uint32_t[]>(rows.size() * columns);
+    uint32_t* next = words.get();
+    for (int64_t k = 0; k < lines_.size(); k += each_, next += columns) {
+      if (block > 0 && k % block == 0) {
+        for (int64_t c = 0; c < columns; ++c) lead_block(k / block, c, next + c, columns);
+        next += p_.panels.leading_rows() * columns;
+      }
+      interleave(each_, {from_ + k * columns * size_, columns}, std::min(each_, lines_.size() - k),
+                 columns, 0, next);
+    }
+    pack_part(simd_, {words.get(), columns, 1}, rows, 1, {0, columns}, p_.packed_depth(), columns,
+              to);
+    if (p_.panels.form == Form::int8) add_sums(to);
+  }
+
+ private:
+  // From [channel, tap] to [tap, channel].
+  template <class T>
+  void order_taps(const std::byte* line, uint32_t* words) const {
+    if (p_.taps == 1) return void(std::memcpy(words, line, p_.depth * sizeof(T)));
+    const int64_t taps = p_.taps, channels = p_.depth / taps, stride = divide_up(channels, each_);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      auto* row = reinterpret_cast<std::byte*>(words + tap * stride);
+      for (int64_t c = 0; c < channels; ++c) {
+        std::memcpy(row + c * sizeof(T), line + (c * taps + tap) * sizeof(T), sizeof(T));
+      }
+    }
+  }
+
+  void lead_block(int64_t index, int64_t column, uint32_t* words, int64_t stride) const {
+    const auto place = [&](const Strided& s) { return index * s.stride + column * s.step; };
+    const float scale = static_cast<const float*>(blocks_.scales.data)[place(blocks_.scales)];
+    words[0] = std::bit_cast<uint32_t>(scale);
+    if (!p_.panels.has_offsets) return;
+    const int8_t zero = static_cast<const int8_t*>(blocks_.zeros.data)[place(blocks_.zeros)];
+    words[stride] = std::bit_cast<uint32_t>(-scale * static_cast<float>(zero));
+  }
+
+  // Other pieces may be adding theirs meanwhile.
+  void add_sums(float* to) const {
+    const int64_t columns = p_.columns, rows = p_.packed_depth();
+    std::vector<int32_t> sums(columns);
+    const auto* codes = reinterpret_cast<const int8_t*>(from_);
+    for (int64_t k = 0; k < lines_.size(); ++k, codes += columns) {
+      std::transform(codes, codes + columns, sums.begin(), sums.begin(), std::plus());
+    }
+    for (int64_t column = 0; column < columns;) {
+      const Panel panel(simd_, column, columns);
+      auto* total = reinterpret_cast<int32_t*>(to + panel.begin * rows + (rows - 1) * panel.width);
+      for (; column < std::min(panel.end(), columns); ++column) {
+        std::atomic_ref(total[column - panel.begin]) += sums[column];
+      }
+    }
+  }
+
+  const Variant& simd_;
+  const Packing& p_;
+  Range lines_;
+  const BlockParameters& blocks_;
+  int64_t each_, size_;  // numbers in a word, and the bytes of one in `from_`
+  const std::byte* from_;
+  std::unique_ptr<uint16_t[]> halves_;
 };
 
 }  // namespace
@@ -84,18 +206,22 @@ Range Packing::source_of(int64_t piece) const {
   return {group + lines.begin * cut.line_floats, group + lines.end * cut.line_floats};
 }
 
-void Packing::pack(const Variant& simd, int64_t piece, const float* from, float* to) const {
+void Packing::pack(const Variant& simd, int64_t piece, const void* from, float* to,
+                   const BlockParameters& blocks) const {
   const Cut cut(*this);
   const Range lines = cut.lines_of(piece);
   to += piece / cut.pieces_per_group * group_floats(simd);
-  if (!transposed) {
+  if (panels.form != Form::f32) {
+    const Narrowing narrowing(simd, *this, lines, from, blocks);
+    transposed ? narrowing.pack_columns(to) : narrowing.pack_rows(to);
+  } else if (!transposed) {
     pack_part(simd, {from, columns, 1}, lines, 1, {0, columns}, depth, columns, to);
   } else if (taps == 1) {
     pack_part(simd, {from, 1, depth}, {0, depth}, 1, lines, depth, columns, to);
   } else {
     for (int64_t c = 0, channels = depth / taps; c < channels; ++c) {
-      pack_part(simd, {from + c * taps, 1, depth}, {c, c + taps}, channels, lines, packed_depth(),
-                columns, to);
+      pack_part(simd, {static_cast<const float*>(from) + c * taps, 1, depth}, {c, c + taps},
+                channels, lines, packed_depth(), columns, to);
     }
   }
   if (winograd) transform_taps(simd, *this, lines, to);

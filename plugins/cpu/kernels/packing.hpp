@@ -14,6 +14,11 @@ inline int64_t packed_floats(const Variant& simd, int64_t depth, int64_t columns
 // Packs a whole matrix, whatever its strides.
 void pack(const Variant& simd, Strided from, int64_t depth, int64_t columns, float* to);
 
+// The floats and the signed zero points of a piece's blocks, by block and column.
+struct BlockParameters {
+  Strided scales, zeros;
+};
+
 // How a dense tensor of `groups` matrices is packed. The work comes in pieces that each need one
 // cache-sized stretch of the source, so a weight can go from its file straight into panels.
 struct Packing {
@@ -23,7 +28,16 @@ struct Packing {
   int64_t taps = 1;
   bool winograd = false;  // whether 3x3 taps then become Winograd's points
 
-  int64_t packed_depth() const { return winograd ? depth / taps * kPoints : depth; }
+  Panels panels;
+
+  // The depth of the left factor. The channels of each tap are padded to whole words.
+  int64_t left_words() const {
+    const int64_t each = per_word(panels.left());
+    return each == 1 ? depth : taps * divide_up(depth / taps, each);
+  }
+  int64_t packed_depth() const {
+    return winograd ? depth / taps * kPoints : panels.rows(left_words());
+  }
   int64_t group_floats(const Variant& simd) const {
     return packed_floats(simd, packed_depth(), columns);
   }
@@ -31,8 +45,10 @@ struct Packing {
 
   int64_t pieces() const;
   Range source_of(int64_t piece) const;
-  // `from` holds the elements source_of(piece), and `to` is the whole result.
-  void pack(const Variant& simd, int64_t piece, const float* from, float* to) const;
+  // `from` holds the elements source_of(piece), and `to` is the whole result. Panels of codes take
+  // signed codes of a byte each, and `to` must start as zeros; the others take floats.
+  void pack(const Variant& simd, int64_t piece, const void* from, float* to,
+            const BlockParameters& blocks = {}) const;
 
   bool operator==(const Packing&) const = default;
 };

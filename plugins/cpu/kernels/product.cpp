@@ -24,7 +24,7 @@ struct Grid {
 int64_t count_zones(const Cpu& cpu, const Product& p, int64_t count, int threads) {
   // How many tiles' arithmetic hides the fetch of their panel, from memory or from a shared cache.
   constexpr int64_t kTilesToHideMemory = 8, kTilesToHideCache = 4;
-  const bool small = p.a.depth() * p.columns <= cpu.cache_floats;
+  const bool small = p.b_words() <= cpu.cache_floats;
   const int64_t tiles = divide_up(p.rows, cpu.simd.tile_rows);
   if (count >= 4 * threads || count % threads == 0) return 1;
   if (tiles >= threads * (small ? kTilesToHideCache : kTilesToHideMemory)) return threads;
@@ -48,7 +48,7 @@ Grid choose_grid(const Cpu& cpu, const Product& p, int64_t count, int threads, i
 
   // A band's rows and results stay in the cache while every panel passes over them. Where all the
   // panels stay there too, more bands cost nothing.
-  const bool resident = p.a.depth() * p.columns <= cpu.cache_floats / 4;
+  const bool resident = p.b_words() <= cpu.cache_floats / 4;
   const int64_t fitting = divide_up(rows * (p.a.length + (resident ? p.columns : 0)),
                                     cpu.cache_floats / (resident ? 16 : 2));
   const int64_t most = std::max<int64_t>(rows / (kTilesToRepaySlice * cpu.simd.tile_rows), 1);
@@ -73,9 +73,8 @@ void multiply(const Cpu& cpu, Team& team, const Product& first, int64_t count,
     if (piece >= grid.pieces()) select(piece / grid.pieces(), p);
     const int64_t band = piece / grid.strips;
     const Range zone = part_of(p.rows, grid.zones, band / grid.bands % grid.zones);
-    cpu.simd.multiply(p, cut(zone, cpu.simd.tile_rows, grid.bands, band % grid.bands),
-                      cut({0, p.columns}, cpu.simd.panel, grid.strips, piece % grid.strips),
-                      max_depth(cpu));
+    multiply(cpu, p, cut(zone, cpu.simd.tile_rows, grid.bands, band % grid.bands),
+             cut({0, p.columns}, cpu.simd.panel, grid.strips, piece % grid.strips));
   });
 }
 

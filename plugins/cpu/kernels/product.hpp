@@ -14,9 +14,13 @@ inline int64_t product_cycles(const Cpu& cpu, int64_t rows, int64_t columns, int
   return std::max<int64_t>(rows, 2) * divide_up(columns, cpu.simd.lanes) * (depth + 4) / 2;
 }
 
-// The whole of one product, on the calling thread.
+// Part of one product, on the calling thread. `columns` starts on a panel.
+inline void multiply(const Cpu& cpu, const Product& p, Range rows, Range columns) {
+  cpu[p.panels.form].multiply(p, rows, columns, max_depth(cpu));
+}
+
 inline void multiply(const Cpu& cpu, const Product& p) {
-  cpu.simd.multiply(p, {0, p.rows}, {0, p.columns}, max_depth(cpu));
+  multiply(cpu, p, {0, p.rows}, {0, p.columns});
 }
 
 // Computes `count` products of the size of `first`; select(i, p) turns a copy of it into the ith.

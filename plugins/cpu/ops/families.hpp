@@ -6,6 +6,7 @@
 namespace yoke::cpu {
 
 Operators cast_operators();
+Operators coding_operators();
 Operators cumulative_operators();
 Operators elementwise_operators();
 Operators forest_operators();

@@ -2,9 +2,11 @@
 #include "fusion.hpp"
 
 #include <cmath>
+#include <yoke_sdk/quantized.hpp>
 
 #include "broadcast.hpp"
-#include "kernels/product.hpp"
+#include "coding.hpp"
+#include "factors.hpp"
 
 namespace yoke::cpu {
 namespace {
@@ -13,22 +15,38 @@ namespace {
 class Chain {
  public:
   Chain(const Cpu& cpu, const Graph& graph, Groups& groups, const Node& first, const Head& head)
-      : graph_(graph), value_(first.output()), layout_(head.layout), bias_(head.bias) {
+      : cpu_(cpu),
+        graph_(graph),
+        groups_(groups),
+        first_(first),
+        form_(panels_of(cpu, graph, first).form),
+        value_(first.output()),
+        layout_(head.layout),
+        bias_(head.bias) {
     while (const Node* next = graph.sole_reader(value_)) {
-      if (!take_transpose(*next) && !take_per_column(*next) &&
-          !take_residual(*next, groups, first) && !take_activation(*next, cpu)) {
+      if (take_rounding(*next)) continue;
+      if (!out_coding_.is_plain() ||
+          (!take_transpose(*next) && !take_per_column(*next) && !take_residual(*next) &&
+           !take_activation(*next) && !take_encoding(*next))) {
         break;
       }
-      groups.join(first, *next);
-      value_ = next->output();
+      absorb(*next);
     }
   }
 
   Tail lower(Builder& builder) const {
     Tail tail{.residual = builder.read(residual_, residual_layout_),
-              .activation = activation_.value_or(Activation{})};
+              .activation = activation_.value_or(Activation{}),
+              .out_coding = out_coding_,
+              .residual_coding = residual_coding_,
+              .rounding = rounding_};
     fold_terms(builder, tail);
-    if (!embed_in_concat(builder, tail)) tail.out = builder.write(value_, layout_);
+    if (can_narrow() && only_feeds_bf16()) {
+      tail.out = builder.write_as(YOKE_BFLOAT16, value_, layout_);
+      tail.out_coding = {Format::bf16};
+    } else if (!embed_in_concat(builder, tail)) {
+      tail.out = builder.write(value_, layout_);
+    }
     tail.out_stride = tail.out.dims.back();
     return tail;
   }
@@ -37,13 +55,21 @@ class Chain {
   // An Add, Sub or Mul, and its constant.
   struct Term {
     const Node* node;
-    const Value* constant;
+    int constant;
   };
 
   const Value& value() const { return graph_.values[value_]; }
   int64_t column_axis() const { return axis_order(value().rank(), layout_).back(); }
   int other_input(const Node& node) const { return node.input(node.input(0) == value_ ? 1 : 0); }
-  bool has_computed_bias() const { return bias_ >= 0 && !graph_.values[bias_].constant; }
+  bool has_computed_bias() const { return bias_ >= 0 && !sdk::is_real_constant(graph_, bias_); }
+  bool has_map() const { return activation_ && activation_->map != nullptr; }
+  // Any form but float32 is sure to run on the tile.
+  bool can_narrow() const { return !has_map() || form_ != Form::f32; }
+
+  void absorb(const Node& node) {
+    groups_.join(first_, node);
+    value_ = node.output();
+  }
 
   bool take_transpose(const Node& node) {
     if (node.op != "Transpose") return false;
@@ -56,10 +82,12 @@ class Chain {
   }
 
   // Whether it is a constant that varies along no axis but the columns.
-  bool is_per_column(const Value& constant) const {
+  bool is_per_column(int id) const {
+    const Value& constant = graph_.values[id];
     const yoke_dim columns = value().dims[column_axis()];
     const int missing = value().rank() - constant.rank();
-    if (!constant.constant || !sdk::is_static(columns) || columns.value == 0 || missing < 0) {
+    if (!sdk::is_real_constant(graph_, id) || !sdk::is_static(columns) || columns.value == 0 ||
+        missing < 0) {
       return false;
     }
     for (int axis = 0; axis < constant.rank(); ++axis) {
@@ -72,45 +100,97 @@ class Chain {
   bool take_per_column(const Node& node) {
     const bool subtracts = node.op == "Sub" && node.input(0) == value_;
     if (node.op != "Add" && node.op != "Mul" && !subtracts) return false;
-    const Value& constant = graph_.values[other_input(node)];
-    if (activation_ || residual_ >= 0 || has_computed_bias() || !is_per_column(constant)) {
+    const int constant = other_input(node);
+    if (activation_ || residual_ >= 0 || !rounding_.is_plain() || has_computed_bias() ||
+        !is_per_column(constant)) {
       return false;
     }
     // (x + b) s is x s + b s only while s is finite.
     const auto is_finite = [](float s) { return std::isfinite(s); };
-    if (node.op == "Mul" && !std::ranges::all_of(constant.read_all<float>(), is_finite)) {
+    if (node.op == "Mul" && !std::ranges::all_of(sdk::read_reals(graph_, constant), is_finite)) {
       return false;
     }
-    terms_.push_back({&node, &constant});
+    terms_.push_back({&node, constant});
     return true;
   }
 
-  bool take_residual(const Node& node, const Groups& groups, const Node& first) {
-    if (node.op != "Add" || activation_ || residual_ >= 0) return false;
-    const int other = other_input(node);
-    if (!groups.precedes(other, first) || graph_.values[other].dims != value().dims) return false;
-    residual_ = other;
+  // What an Add of `sum` would take as its residual, codes if there are any; or -1.
+  int residual_of(const Node& add, int sum) const {
+    if (add.op != "Add" || activation_ || residual_ >= 0) return -1;
+    int other = add.input(add.input(0) == sum ? 1 : 0);
+    if (const Node* decoder = decoder_of(graph_, other)) {
+      other = decoder->input(0);
+    }
+    return groups_.precedes(other, first_) && graph_.values[other].dims == value().dims ? other
+                                                                                        : -1;
+  }
+
+  bool take_residual(const Node& node) {
+    const int residual = residual_of(node, value_);
+    if (residual < 0) return false;
+    residual_ = residual;
     residual_layout_ = layout_;
+    if (const int other = other_input(node); other != residual) {
+      residual_coding_ = coding_of(*decoder_of(graph_, other));
+    }
     return true;
   }
 
-  bool take_activation(const Node& node, const Cpu& cpu) {
+  bool take_activation(const Node& node) {
     if (activation_ || node.input(0) != value_) return false;
-    activation_ = activation_of(cpu, graph_, node);
+    activation_ = activation_of(cpu_, graph_, node);
     return activation_.has_value();
+  }
+
+  // Codes that nothing can use but as floats, or that this epilogue adds to others, are not made.
+  bool take_rounding(const Node& node) {
+    if (node.op != kEncode || has_map() || residual_ >= 0 || !rounding_.is_plain()) return false;
+    const Node* decoder = sole_decoder(graph_, node);
+    if (decoder == nullptr) return false;
+    const Node* next = graph_.sole_reader(decoder->output());
+    const bool adds = next != nullptr && residual_of(*next, decoder->output()) >= 0;
+    if (!adds && wants_codes(cpu_, graph_, *decoder)) return false;
+    rounding_ = coding_of(node);
+    if (activation_) {  // it now follows the rounding
+      std::array bounds{activation_->low, activation_->high}, ends{-kInfinity, kInfinity};
+      for (auto* pair : {&bounds, &ends}) {
+        cpu_.simd.round_to_codes({1, 2, pair->data(), 0, {{pair->data()}}}, rounding_);
+      }
+      activation_ =
+          bounds == ends ? std::nullopt : std::optional<Activation>({bounds[0], bounds[1]});
+    }
+    absorb(node);
+    absorb(*decoder);
+    return true;
+  }
+
+  bool take_encoding(const Node& node) {
+    if (node.op != kEncode || !can_narrow()) return false;
+    out_coding_ = coding_of(node);
+    return true;
+  }
+
+  bool only_feeds_bf16() const {
+    return value().output < 0 && !value().readers.empty() &&
+           std::ranges::all_of(value().readers, [&](int reader) {
+             const Node& node = graph_.nodes[reader];
+             return panels_of(cpu_, graph_, node).form == Form::bf16 && node.input(2) != value_ &&
+                    (node.op == "Conv") == (layout_ == Layout::channels_last);
+           });
   }
 
   // Makes one scale and one bias of all the constants.
   void fold_terms(Builder& builder, Tail& tail) const {
+    std::vector<float> scale = column_scales(graph_, first_, form_), bias;
     if (terms_.empty()) {
+      if (!scale.empty()) tail.scale = builder.constant(std::move(scale));
       tail.bias = builder.read(bias_);
       return;
     }
     const size_t columns = value().dims[column_axis()].value;
-    std::vector<float> scale, bias;
-    if (bias_ >= 0) bias = graph_.values[bias_].read_all<float>();
+    if (bias_ >= 0) bias = sdk::read_reals(graph_, bias_);
     for (const Term& term : terms_) {
-      std::vector<float> entries = term.constant->read_all<float>();
+      std::vector<float> entries = sdk::read_reals(graph_, term.constant);
       entries.resize(columns, float{entries[0]});
       if (term.node->op == "Mul") {
         scale.resize(columns, 1);
@@ -145,12 +225,17 @@ class Chain {
     return true;
   }
 
+  const Cpu& cpu_;
   const Graph& graph_;
+  Groups& groups_;
+  const Node& first_;
+  Form form_;
   int value_;  // the last result that the epilogue has taken on
   Layout layout_, residual_layout_ = Layout::plain;
   int bias_, residual_ = -1;
   std::vector<Term> terms_;
   std::optional<Activation> activation_;
+  Coding rounding_, residual_coding_, out_coding_;
 };
 
 std::optional<Chain> chain_of(const Cpu& cpu, const Graph& graph, Groups& groups,
@@ -162,12 +247,6 @@ std::optional<Chain> chain_of(const Cpu& cpu, const Graph& graph, Groups& groups
 }
 
 }  // namespace
-
-int64_t Tail::bind(const Binding& at, int64_t depth) const {
-  // A deeper product keeps its partial sums in `out` before it reads the residual.
-  if (depth <= max_depth(at.cpu)) at.may_overwrite(residual, out);
-  return at.size(out_stride);
-}
 
 Tail fuse_tail(Builder& builder, const Node& node) {
   return chain_of(builder.cpu(), builder.graph(), builder.groups(), node).value().lower(builder);

@@ -11,20 +11,37 @@ struct Tail {
   Activation activation;
   int64_t first_column = 0;  // of `out`, which is wider than the product if that is embedded in it
   yoke_dim out_stride{};
+  Coding out_coding, residual_coding, rounding;
 
-  // Returns the stride of `out`, for a product of the given depth.
-  int64_t bind(const Binding& at, int64_t depth) const;
+  bool is_plain() const {
+    return out_coding.is_plain() && residual_coding.is_plain() && rounding.is_plain();
+  }
+  // Lets `out` take the residual's memory, and returns its stride.
+  int64_t bind(const Binding& at) const {
+    at.may_overwrite(residual, out);
+    return at.size(out_stride);
+  }
 
-  Epilogue epilogue(const Frame& f, int64_t columns, int64_t stride) const {
-    return {f.data(out) + first_column, stride,  f.data(scale), f.data(bias),
-            f.data(residual),           columns, activation};
+  // `to` is where `out` lies.
+  Epilogue epilogue(const Frame& f, void* to, int64_t columns, int64_t stride) const {
+    return {static_cast<std::byte*>(to) + first_column * size_of(out_coding.format),
+            stride,
+            f.data(scale),
+            f.data(bias),
+            f.data<void>(residual),
+            columns,
+            activation,
+            out_coding,
+            residual_coding,
+            rounding};
   }
 };
 
 // For a node that has a Head. Absorbs, in this order and as far as each result has no other use:
-// constant per-column Add, Sub and Mul; the Add of a tensor that is already computed; an
-// activation; and a Concat along the columns. Transposes that only rename the layout may come
-// anywhere.
+// constant per-column Add, Sub and Mul; rounding to codes and back; the Add of a tensor that is
+// already computed; an activation; quantization; and a Concat along the columns. Transposes that
+// only rename the layout may come anywhere. A result that only products of bfloat16 read is stored
+// so.
 Tail fuse_tail(Builder& builder, const Node& node);
 
 // Puts the nodes that fuse_tail would absorb in the group of `node`, which may be any node.

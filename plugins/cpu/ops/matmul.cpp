@@ -1,5 +1,7 @@
 // MatMul and Gemm.
 #include "broadcast.hpp"
+#include "coding.hpp"
+#include "factors.hpp"
 #include "fusion.hpp"
 #include "kernels/plain_product.hpp"
 
@@ -7,12 +9,15 @@ namespace yoke::cpu {
 namespace {
 
 // The leading axes of b make groups; a vector is one column.
-Packing packing_of(const Shape& b, bool transposed) {
+Packing packing_of(const Shape& b, bool transposed, Panels panels = {}) {
   if (b.size() == 1) return {1, b[0], 1};
   const size_t last = b.size() - 1;
   const int64_t groups = count_axes(b, 0, last - 1);
-  if (transposed) return {groups, b[last], b[last - 1], true};
-  return {groups, b[last - 1], b[last]};
+  return {.groups = groups,
+          .depth = b[transposed ? last : last - 1],
+          .columns = b[transposed ? last - 1 : last],
+          .transposed = transposed,
+          .panels = panels};
 }
 
 // Which matrix of a and which of b make each matrix of the result.
@@ -46,22 +51,47 @@ Batch batch_of(const Shape& a, const Shape& b, const Packing& packing) {
   return {a.size() == 1 ? 1 : a[a.size() - 2], pair_matrices(a, b)};
 }
 
-Tensor packed_factor(Builder& builder, const Node& node, bool transposed) {
-  return builder.packed(node.input(1), [=](const Shape& b) { return packing_of(b, transposed); });
-}
+struct Factors {
+  Left a;
+  Tensor b;
+  bool transposed;
+  Panels panels;
 
-void emit_product(Builder& builder, const Node& node, const Tensor& a, const Tensor& b,
-                  bool transposed, const Tail& tail) {
+  Factors(Builder& builder, const Node& node)
+      : transposed(node.op == "Gemm" && node.integer("transB") != 0),
+        panels(panels_of(builder.cpu(), builder.graph(), node)) {
+    a = Left::read(builder, node, panels.form, Layout::plain);
+    if (format_of(a.data) != panels.left()) {
+      Tensor& copy = builder.narrow_copy(node.input(0));
+      if (!copy) {
+        copy = builder.temporary(YOKE_BFLOAT16, {a.data.dims.begin(), a.data.dims.end()});
+        emit_conversion(builder, builder.cpu().simd.encode, {Format::bf16}, a.data, copy);
+      }
+      a.data = copy;
+    }
+    b = builder.packed(node.input(1), [turned = transposed, form = panels](const Shape& shape) {
+      return packing_of(shape, turned, form);
+    });
+  }
+};
+
+void emit_product(Builder& builder, const Node& node, const Factors& factors, const Tail& tail) {
   const Value& b_value = builder.graph().in(node, 1);
+  const Left& a = factors.a;
   const auto bind = [=, &b_value](const Binding& at) -> Task {
-    const Shape a_shape = at.shape(a), b_shape = b_value.shape(at.symbols);
-    const Packing packing = packing_of(b_shape, transposed);
-    const int64_t depth = packing.depth, columns = packing.columns;
-    const int64_t stride = tail.bind(at, depth);
+    const Shape a_shape = at.shape(a.data), b_shape = b_value.shape(at.symbols);
+    const Packing packing = packing_of(b_shape, factors.transposed, factors.panels);
+    const int64_t depth = packing.left_words(), columns = packing.columns;
+    const int64_t stride = tail.bind(at);
     const Batch batch = batch_of(a_shape, b_shape, packing);
-    return [=, rows = batch.rows, pairs = batch.pairs](const Frame& f) {
-      const Product first{
-          {f.data(a), depth, depth}, f.data(b), rows, columns, tail.epilogue(f, columns, stride)};
+    return [=, b = factors.b, rows = batch.rows, pairs = batch.pairs](const Frame& f) {
+      const Product first{.a = {f.data(a.data), depth, depth},
+                          .b = f.data(b),
+                          .rows = rows,
+                          .columns = columns,
+                          .epilogue = tail.epilogue(f, f.data(tail.out), columns, stride),
+                          .panels = packing.panels,
+                          .offsets = a.offsets(f)};
       multiply(f.cpu, f.team, first, std::ssize(pairs), [&](int64_t i, Product& p) {
         p.a.data += pairs[i][0] * rows * depth;
         p.b += pairs[i][1] * packing.group_floats(f.cpu.simd);
@@ -69,7 +99,9 @@ void emit_product(Builder& builder, const Node& node, const Tensor& a, const Ten
       });
     };
   };
-  builder.emit({a, b, tail.scale, tail.bias, tail.residual}, {tail.out}, bind);
+  builder.emit(
+      {a.data, a.scale, a.zero, a.b_zeros, factors.b, tail.scale, tail.bias, tail.residual},
+      {tail.out}, bind);
 }
 
 template <class T>
@@ -119,11 +151,11 @@ void lower_matmul(Builder& builder, const Node& node) {
     const Tensor out = builder.write(node.output());
     return builder.emit({a, b}, {out}, [=](const Binding& at) { return bind(at, a, b, out); });
   }
-  const Tensor a = builder.read(node.input(0)), b = packed_factor(builder, node, false);
+  const Factors factors(builder, node);
   const Tail tail = matmul_head(builder.graph(), node)
                         ? fuse_tail(builder, node)
                         : Tail{.out = builder.write(node.output()), .out_stride = {-1, 1}};
-  emit_product(builder, node, a, b, false, tail);
+  emit_product(builder, node, factors, tail);
 }
 
 bool is_row_of(const Dims& dims, const yoke_dim& columns) {
@@ -143,20 +175,16 @@ std::optional<Head> gemm_head(const Graph& graph, const Node& node) {
 
 void lower_gemm(Builder& builder, const Node& node) {
   const Graph& graph = builder.graph();
-  Tensor a = builder.read(node.input(0));
+  Factors factors(builder, node);
   if (const int rank = graph.in(node, 0).rank(); node.integer("transA") != 0 && rank > 1) {
     Shape order = axis_order(rank, Layout::plain);
     std::swap(order[rank - 2], order[rank - 1]);
-    a = builder.permuted(a, order);
+    factors.a.data = builder.permuted(factors.a.data, order);
   }
-  const bool transposed = node.integer("transB") != 0;
-  const Tensor b = packed_factor(builder, node, transposed);
-  if (gemm_head(graph, node)) {
-    return emit_product(builder, node, a, b, transposed, fuse_tail(builder, node));
-  }
+  if (gemm_head(graph, node)) return emit_product(builder, node, factors, fuse_tail(builder, node));
   const int c = addend_of(node);
   const Tensor out = builder.write(node.output());
-  emit_product(builder, node, a, b, transposed, {.out = out, .out_stride = out.dims.back()});
+  emit_product(builder, node, factors, {.out = out, .out_stride = out.dims.back()});
   const Tensor addend = c < 0 ? builder.constant({0}) : builder.read(c);
   emit_map(builder, builder.cpu().simd.find("Axpby"), {{out, addend}, out},
            {node.real("alpha"), c < 0 ? 0 : node.real("beta")});

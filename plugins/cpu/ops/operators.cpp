@@ -11,15 +11,15 @@ const Operator* find_operator(std::string_view name) {
   static const auto by_name = [] {
     std::unordered_map<std::string_view, const Operator*> all;
     for (const Operators family : {
-             cast_operators(),        cumulative_operators(), elementwise_operators(),
-             forest_operators(),      gather_operators(),     matmul_operators(),
-             ml_operators(),          movement_operators(),   normalization_operators(),
-             packing_operators(),     padding_operators(),    quantization_operators(),
-             random_operators(),      recurrent_operators(),  reduction_operators(),
-             resize_operators(),      sampling_operators(),   scatter_operators(),
-             selection_operators(),   sequence_operators(),   signal_operators(),
-             suppression_operators(), text_operators(),       unfold_operators(),
-             window_operators(),
+             cast_operators(),          coding_operators(),      cumulative_operators(),
+             elementwise_operators(),   forest_operators(),      gather_operators(),
+             matmul_operators(),        ml_operators(),          movement_operators(),
+             normalization_operators(), packing_operators(),     padding_operators(),
+             quantization_operators(),  random_operators(),      recurrent_operators(),
+             reduction_operators(),     resize_operators(),      sampling_operators(),
+             scatter_operators(),       selection_operators(),   sequence_operators(),
+             signal_operators(),        suppression_operators(), text_operators(),
+             unfold_operators(),        window_operators(),
          }) {
       for (const Operator& op : family) all[op.name] = &op;
     }

@@ -1,45 +1,23 @@
 // QuantizeLinear and DequantizeLinear, by tensor, by axis and by block.
+#include <yoke_sdk/quantized.hpp>
+
 #include "cast.hpp"
 
 namespace yoke::cpu {
 namespace {
 
-// Elements in a row whose parameters start at `first`, and either stay or advance with them.
-struct Stretch {
-  int64_t length, first;
-  bool advances;
-};
-
-// Which scale and zero point each element of a tensor of [outer, size, inner] takes.
-struct Granularity {
-  int64_t size = 1, inner = INT64_MAX, block = 0;  // by default, one pair serves all
-
-  Stretch from(int64_t i) const {
-    const int64_t column = i % inner, place = i / inner % size;
-    if (block == 0) return {inner == 1 ? size - place : inner - column, place, inner == 1};
-    const int64_t row = i / inner / size * ((size - 1) / block + 1) + place / block;
-    if (inner == 1) return {std::min(block - place % block, size - place), row, false};
-    return {inner - column, row * inner + column, true};
-  }
-};
-
 // A node's scale and zero point, in float32.
 struct Affine {
   Tensor scale, zero;
-  int64_t axis, block;
+  const Graph* graph;
+  const Node* node;
 
-  Affine(Builder& builder, const Node& node)
-      : scale(converted(builder, builder.read(node.input(1)), YOKE_FLOAT32)),
-        zero(builder.read(node.input(2))),
-        axis(node.integer("axis")),
-        block(node.integer("block_size")) {
+  Affine(Builder& builder, const Node& of)
+      : scale(converted(builder, builder.read(of.input(1)), YOKE_FLOAT32)),
+        zero(builder.read(of.input(2))),
+        graph(&builder.graph()),
+        node(&of) {
     if (zero) zero = converted(builder, zero, YOKE_FLOAT32);
-  }
-
-  Granularity granularity(const Binding& at, const Tensor& x) const {
-    if (at.count(scale) == 1) return {};
-    const Shape shape = at.shape(x);
-    return {shape.at(axis), count_axes(shape, axis + 1, shape.size()), block};
   }
 
   // Gives function(x, scale, zero) of each element, as a tensor of `type`.
@@ -48,7 +26,8 @@ struct Affine {
     using Out = decltype(function(In{}, 1.0F, 0.0F));
     const Tensor y = builder.temporary(type, {x.dims.begin(), x.dims.end()});
     builder.emit({x, scale, zero}, {y}, [=, *this](const Binding& at) -> Task {
-      return [=, *this, count = at.count(x), grain = granularity(at, x)](const Frame& f) {
+      const auto grain = sdk::Granularity::of(*graph, *node, at.symbols);
+      return [=, *this, count = at.count(x)](const Frame& f) {
         f.team.split(count, 1, [&](Range part) {
           for (int64_t i = part.begin; i < part.end;) {
             const auto [longest, first, advances] = grain.from(i);
@@ -89,6 +68,12 @@ struct Saturation {
   }
 };
 
+// With one scale for all, any layout will do.
+Layout layout_for(const Builder& builder, const Node& node) {
+  const bool is_uniform = std::ranges::all_of(builder.graph().in(node, 1).dims, is_one);
+  return is_uniform ? builder.layout_of(node.input(0)) : Layout::plain;
+}
+
 void lower_quantize(Builder& builder, const Node& node) {
   const yoke_type type = builder.graph().out(node).type;
   auto precision = static_cast<yoke_type>(node.integer("precision"));
@@ -100,7 +85,8 @@ void lower_quantize(Builder& builder, const Node& node) {
   };
   Affine affine(builder, node);
   affine.scale = in_precision(affine.scale);
-  const Tensor x = in_precision(builder.read(node.input(0)));
+  const Layout layout = layout_for(builder, node);
+  const Tensor x = in_precision(builder.read(node.input(0), layout));
 
   Tensor y;
   if ((type == YOKE_UINT8 || type == YOKE_INT8) && !is_rounded) {
@@ -121,21 +107,23 @@ void lower_quantize(Builder& builder, const Node& node) {
                               [](float v, float, float z) { return z == 0 ? v : v + z; });
     }
   }
-  builder.alias(node.output(), Layout::plain,
+  builder.alias(node.output(), layout,
                 converted(builder, y, type, {.saturate = node.integer("saturate") != 0}));
 }
 
 void lower_dequantize(Builder& builder, const Node& node) {
+  // Whoever reads a constant's result gets it made, or packed, once.
+  if (sdk::QuantizedConstant::of(builder.graph(), node.output())) return;
   const Affine affine(builder, node);
-  const Tensor x = builder.read(node.input(0));
+  const Layout layout = layout_for(builder, node);
+  const Tensor x = builder.read(node.input(0), layout);
   const auto restore = [](auto q, float s, float z) { return (static_cast<float>(q) - z) * s; };
   const Tensor y = x.type == YOKE_UINT8 ? affine.apply<uint8_t>(builder, x, YOKE_FLOAT32, restore)
                    : x.type == YOKE_INT8
                        ? affine.apply<int8_t>(builder, x, YOKE_FLOAT32, restore)
                        : affine.apply<float>(builder, converted(builder, x, YOKE_FLOAT32),
                                              YOKE_FLOAT32, restore);
-  builder.alias(node.output(), Layout::plain,
-                converted(builder, y, builder.graph().out(node).type));
+  builder.alias(node.output(), layout, converted(builder, y, builder.graph().out(node).type));
 }
 
 constexpr Operator kOperators[] = {

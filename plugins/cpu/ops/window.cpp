@@ -1,5 +1,9 @@
 // Conv and the pools. Their results are channels-last, and a 1-D signal is an image of one line
 // or one column.
+#include <yoke_sdk/quantized.hpp>
+
+#include "coding.hpp"
+#include "factors.hpp"
 #include "fusion.hpp"
 #include "general.hpp"
 #include "kernels/convolution.hpp"
@@ -16,7 +20,10 @@ bool spans_planes(const Graph& graph, const Node& node) {
 
 bool has_vector_kernel(const Graph& graph, const Node& node) {
   const Value& in = graph.in(node, 0);
-  if (in.type != YOKE_FLOAT32 || in.rank() > 5 || node.output(1) >= 0) return false;
+  const bool has_words =
+      in.type == YOKE_FLOAT32 || (in.type == YOKE_UINT8 && node.op == "MaxPool" &&
+                                  sdk::is_static(in.dims[1]) && in.dims[1].value % 4 == 0);
+  if (!has_words || in.rank() > 5 || node.output(1) >= 0) return false;
   if (!spans_planes(graph, node)) return true;
   if (node.op != "Conv") return false;
   const yoke_dim& group_channels = graph.in(node, 1).dims[1];
@@ -39,9 +46,10 @@ std::optional<Winograd::Kept> winograd_for(const Builder& builder, const Node& n
     const Shape& sizes = node.ints(key);
     return sizes.size() > 1 && sizes.end()[-2] == size && sizes.back() == size;
   };
-  if (!weights.constant || weights.bytes() == 0 || node.integer("group") != 1 ||
-      spans_planes(builder.graph(), node) || !ends_in_two("kernel_shape", 3) ||
-      !ends_in_two("strides", 1) || !ends_in_two("dilations", 1)) {
+  if (!sdk::is_real_constant(builder.graph(), node.input(1)) || weights.bytes() == 0 ||
+      node.integer("group") != 1 || spans_planes(builder.graph(), node) ||
+      !ends_in_two("kernel_shape", 3) || !ends_in_two("strides", 1) ||
+      !ends_in_two("dilations", 1)) {
     return {};
   }
   const int64_t features = weights.dims[0].value, channels = weights.dims[1].value;
@@ -62,31 +70,46 @@ std::optional<Head> conv_head(const Graph& graph, const Node& node) {
   return Head{Layout::channels_last, node.input(2)};
 }
 
+// The tensors of a Conv.
+struct ConvOperands {
+  Left in;
+  Tensor weights;
+  Tail tail;
+
+  Convolution::Terms terms(const Frame& f, float* out, int64_t features, int64_t stride) const {
+    return {f.data(weights), tail.epilogue(f, out, features, stride), in.offsets(f)};
+  }
+};
+
 std::vector<Stage> stages_of(const Binding& at, const Convolution& convolution,
-                             const Tensor& weights, const Tail& tail) {
+                             const ConvOperands& o) {
   std::vector<Stage> stages;
   if (!convolution.has_lines()) return stages;
-  if (const std::optional<Lines> lines = convolution.frame_lines()) {
-    stages.push_back({*lines, [=](const Frame& f, const float* in, float* out, Range own) {
-                        convolution.frame(f.cpu, in, out, own);
-                      }});
+  Lines lines = convolution.lines(at.cpu);
+  if (lines.out_floats % per_word(o.tail.out_coding.format) != 0) return stages;
+  lines.out_floats /= per_word(o.tail.out_coding.format);
+  if (const Framing* framing = convolution.framing()) {
+    stages.push_back(
+        {framing->lines(),
+         [left = o.in, framing = *framing](const Frame& f, const float* in, float* out, Range own) {
+           framing.copy(f.cpu, in, left.offsets(f).a_zero, out, own);
+         }});
   }
-  const auto convolve = [=, stride = at.size(tail.out_stride)](const Frame& f, const float* in,
-                                                               float* out, Range own) {
-    Epilogue epilogue = tail.epilogue(f, convolution.filter().features, stride);
-    epilogue.out = out + tail.first_column;
-    convolution.convolve(f.cpu, in, f.data(weights), epilogue, own);
+  const auto convolve = [=, stride = at.size(o.tail.out_stride)](const Frame& f, const float* in,
+                                                                 float* out, Range own) {
+    convolution.convolve(f.cpu, in, o.terms(f, out, convolution.filter().features, stride), own);
   };
-  stages.push_back({convolution.lines(at.cpu), convolve});
+  stages.push_back({lines, convolve});
   return stages;
 }
 
 Tensor packed_filter(Builder& builder, int value,
                      const std::function<Filter(const Shape&)>& filter_of) {
-  const Value& weights = builder.graph().values[value];
-  if (weights.constant && filter_of(weights.shape()).turns) {
-    return builder.constant(
-        filter_of(weights.shape()).in_turns(builder.cpu().simd, weights.read_all<float>()));
+  const Graph& graph = builder.graph();
+  if (sdk::is_real_constant(graph, value)) {
+    if (const Filter filter = filter_of(graph.values[value].shape()); filter.turns) {
+      return builder.constant(filter.in_turns(builder.cpu().simd, sdk::read_reals(graph, value)));
+    }
   }
   return builder.packed(value, [=](const Shape& shape) { return filter_of(shape).packing(); });
 }
@@ -95,25 +118,28 @@ void lower_conv(Builder& builder, const Node& node) {
   const Graph& graph = builder.graph();
   if (!has_vector_kernel(graph, node)) return lower_general_conv(builder, node);
   const int64_t groups = node.integer("group");
-  const std::optional<Winograd::Kept> winograd = winograd_for(builder, node);
-  const Value& weight_value = graph.in(node, 1);
+  const Form form = panels_of(builder.cpu(), graph, node).form;
+  const auto winograd = form == Form::f32 ? winograd_for(builder, node) : std::nullopt;
   const bool is_volume = spans_planes(graph, node);
   const auto filter_of = [=, &simd = builder.cpu().simd,
-                          may_turn = weight_value.constant.has_value()](const Shape& s) {
+                          may_turn = sdk::is_real_constant(graph, node.input(1))](const Shape& s) {
     Filter filter{groups, s[0], s[1], count_axes(s, 2, s.size()), winograd};
     filter.turns = may_turn && !is_volume && filter.suits_turns(simd);
+    filter.form = form;
     return filter;
   };
   // A plain input that nothing else reads, such as a model's image, is reordered while framing it.
-  const bool planar = groups == 1 && !winograd && (is_volume || graph.in(node, 0).rank() < 5) &&
-                      builder.layout_of(node.input(0)) == Layout::plain &&
-                      graph.in(node, 0).readers.size() == 1 &&
-                      !is_layout_free(graph.in(node, 0).dims);
-  const Tensor in = builder.read(node.input(0), planar ? Layout::plain : Layout::channels_last);
-  const Tensor weights = packed_filter(builder, node.input(1), filter_of);
-  const Tail tail = fuse_tail(builder, node);
+  const int left = left_value(graph, node, form);
+  const Value& input = graph.values[left];
+  const bool planar = groups == 1 && !winograd && (is_volume || input.rank() < 5) &&
+                      builder.layout_of(left) == Layout::plain && input.readers.size() == 1 &&
+                      !is_layout_free(input.dims);
+  const ConvOperands o{
+      Left::read(builder, node, form, planar ? Layout::plain : Layout::channels_last),
+      packed_filter(builder, node.input(1), filter_of), fuse_tail(builder, node)};
+  const Source source{planar, format_of(o.in.data)};
 
-  const auto convolution_at = [=, &graph, &node](const Binding& at) {
+  const auto convolution_at = [=, &graph, &node, is_plain = o.tail.is_plain()](const Binding& at) {
     const Filter filter = filter_of(graph.in(node, 1).shape(at.symbols));
     Window window = window_of(graph, node, at);
     if (window.channels != groups * filter.group_channels) {
@@ -123,38 +149,41 @@ void lower_conv(Builder& builder, const Node& node) {
     }
     // As a column, a signal has many lines to share among threads.
     if (graph.in(node, 0).rank() == 3 && !filter.is_depthwise()) std::swap(window.y, window.x);
-    return Convolution(at.cpu, window, filter, planar,
-                       is_volume ? sdk::window_of(graph, node, at.symbols)[0] : sdk::WindowAxis{});
+    return Convolution(at.cpu, window, filter, source,
+                       is_volume ? sdk::window_of(graph, node, at.symbols)[0] : sdk::WindowAxis{},
+                       is_plain);
   };
   const auto bind = [=](const Binding& at) -> Task {
     const Convolution convolution = convolution_at(at);
     const Filter& filter = convolution.filter();
     const Tensor workspace = at.workspace(convolution.workspace_floats(at.threads));
-    const int64_t stride = filter.is_depthwise()
-                               ? at.size(tail.out_stride)
-                               : tail.bind(at, filter.group_channels * filter.taps);
+    const int64_t stride = filter.is_depthwise() ? at.size(o.tail.out_stride) : o.tail.bind(at);
     return [=, features = filter.features](const Frame& f) {
-      convolution.run(f.cpu, f.team, f.data(in), f.data(weights),
-                      tail.epilogue(f, features, stride), f.data(workspace));
+      convolution.run(f.cpu, f.team, f.data(o.in.data),
+                      o.terms(f, f.data(o.tail.out), features, stride), f.data(workspace));
     };
   };
   const auto stages = [=, &result = graph.out(node)](const Binding& at) {
     if (sdk::element_count(result.shape(at.symbols)) == 0) return std::vector<Stage>();
-    return stages_of(at, convolution_at(at), weights, tail);
+    return stages_of(at, convolution_at(at), o);
   };
-  builder.emit({in, weights, tail.scale, tail.bias, tail.residual}, {tail.out}, bind,
-               {in, tail.out, stages});
+  builder.emit({o.in.data, o.in.scale, o.in.zero, o.in.b_zeros, o.weights, o.tail.scale,
+                o.tail.bias, o.tail.residual},
+               {o.tail.out}, bind, {o.in.data, o.tail.out, stages});
 }
 
 void lower_pool(Builder& builder, const Node& node) {
   if (!has_vector_kernel(builder.graph(), node)) return lower_general_pool(builder, node);
-  const Pooling pooling = node.op == "MaxPool"                     ? Pooling::max
+  const bool has_codes = builder.graph().in(node, 0).type == YOKE_UINT8;
+  const Pooling pooling = has_codes                                ? Pooling::max_of_bytes
+                          : node.op == "MaxPool"                   ? Pooling::max
                           : node.integer("count_include_pad") != 0 ? Pooling::average_with_padding
                                                                    : Pooling::average;
   const Tensor in = builder.read(node.input(0), Layout::channels_last);
   const Tensor out = builder.write(node.output(), Layout::channels_last);
   const auto stage_at = [=, &graph = builder.graph(), &node](const Binding& at) -> Stage {
-    const Window w = window_of(graph, node, at);
+    Window w = window_of(graph, node, at);
+    w.channels /= per_word(format_of(in));
     const int64_t cycles =
         w.x.output * divide_up(w.channels, at.cpu.simd.lanes) * w.y.kernel * w.x.kernel * 2;
     return {{w.images, w.y, w.x.input * w.channels, w.x.output * w.channels, cycles},

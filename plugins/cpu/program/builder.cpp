@@ -2,6 +2,7 @@
 #include "builder.hpp"
 
 #include <numeric>
+#include <yoke_sdk/quantized.hpp>
 
 #include "kernels/nest.hpp"
 
@@ -22,19 +23,6 @@ Shape inverse(const Shape& order) {
   return result;
 }
 
-// All that tells one packing from another. It stops compiling if Packing gains a field.
-Shape form_of(const Packing& packing) {
-  const auto& [groups, depth, columns, transposed, taps, winograd] = packing;
-  return {groups, depth, columns, transposed, taps, static_cast<int64_t>(winograd)};
-}
-
-// Whether a constant is large, and a run reads only some of its rows.
-bool is_table(const sdk::Graph& graph, const sdk::Value& constant, const sdk::Node& reader) {
-  constexpr size_t kLeastBytes = 2 << 20;
-  return reader.op == "Gather" && &graph.in(reader, 0) == &constant &&
-         constant.type != YOKE_STRING && constant.bytes() >= kLeastBytes;
-}
-
 }  // namespace
 
 Shape axis_order(int rank, Layout layout) {
@@ -50,8 +38,9 @@ bool is_layout_free(std::span<const yoke_dim> dims) {
   return dims.size() < 3 || is_one(dims[1]) || std::ranges::all_of(dims.subspan(2), is_one);
 }
 
-Builder::Builder(Plan& plan)
-    : plan_(plan), values_(plan.graph.values.size()), groups_(plan.graph) {}
+Builder::Builder(Plan& plan) : plan_(plan), values_(plan.graph.values.size()), groups_(plan.graph) {
+  for (size_t i = 0; i < values_.size(); ++i) values_[i].type = graph().values[i].type;
+}
 
 void Builder::build(const Lower& lower) {
   for (const sdk::Node& node : graph().nodes) {
@@ -59,6 +48,20 @@ void Builder::build(const Lower& lower) {
     if (!groups_.is_absorbed(node)) lower(*this, node);
   }
   for (size_t i = 0; i < graph().outputs.size(); ++i) place_output(i);
+  drop_unread_steps();
+}
+
+void Builder::drop_unread_steps() {
+  std::vector<bool> is_read(plan_.buffers.size());
+  const auto is_needed = [&](const Tensor& tensor) {
+    return tensor &&
+           (is_read[tensor.buffer] || plan_.buffers[tensor.buffer].place != Buffer::Place::scratch);
+  };
+  for (auto step = plan_.steps.rbegin(); step != plan_.steps.rend(); ++step) {
+    if (std::ranges::none_of(step->writes, is_needed)) *step = {};
+    for (const Tensor& tensor : step->reads) is_read[tensor.buffer] = true;
+  }
+  std::erase_if(plan_.steps, [](const Step& step) { return !step.bind; });
 }
 
 // An output is computed in the host's tensor, unless its bytes already have another home.
@@ -77,7 +80,11 @@ void Builder::place_output(size_t index) {
 Tensor Builder::read(int value, Layout layout) {
   if (value < 0) return {};
   const sdk::Value& v = graph().values[value];
-  if (!is_stored(value)) keep(value, Layout::plain, add_source(v));
+  if (!is_stored(value)) {
+    keep(value, Layout::plain,
+         v.input >= 0 ? add_buffer({Buffer::Place::input, static_cast<size_t>(v.input)})
+                      : add_constant(value));
+  }
   if (stored(value, layout)) return stored(value, layout);
 
   const Tensor from = stored(value, layout_of(value));
@@ -93,8 +100,13 @@ Tensor Builder::write(int value, Layout layout) {
   if (v.is_late())
     return {add_buffer({Buffer::Place::late, static_cast<size_t>(v.output)}), v.type, v.dims,
             v.output};
-  if (!is_stored(value)) alias(value, layout, {add_scratch(v.type, v.dims)});
+  if (!is_stored(value)) alias(value, layout, {add_scratch(values_[value].type, v.dims)});
   return stored(value, layout);
+}
+
+Tensor Builder::write_as(yoke_type type, int value, Layout layout) {
+  values_[value].type = type;
+  return write(value, layout);
 }
 
 void Builder::alias(int value, Layout layout, const Tensor& tensor) {
@@ -105,29 +117,14 @@ void Builder::alias(int value, Layout layout, const Tensor& tensor) {
 Tensor Builder::keep(int value, Layout layout, int buffer) {
   const sdk::Value& v = graph().values[value];
   return values_[value].tensors[static_cast<int>(layout)] =
-             reshaped({buffer, v.type}, in_order<yoke_dim>(v.dims, axis_order(v.rank(), layout)));
+             reshaped({buffer, values_[value].type},
+                      in_order<yoke_dim>(v.dims, axis_order(v.rank(), layout)));
 }
 
 Tensor Builder::packed(int value, const std::function<Packing(const Shape&)>& packing_for) {
   const sdk::Value& v = graph().values[value];
   const Variant& simd = cpu().simd;
-  if (v.constant) {
-    const Packing packing = packing_for(v.shape());
-    for (auto [known, end] = packed_.equal_range(value); known != end; ++known) {
-      if (known->second.packing == packing) return known->second.tensor;
-    }
-    const auto fill = [&v, &simd, packing](int64_t piece, std::byte* to, auto& staging) {
-      const Range source = packing.source_of(piece);
-      if (std::ssize(staging) < source.size()) staging.resize(source.size());
-      v.read(source.begin * sizeof(float), source.size() * sizeof(float), staging.data());
-      packing.pack(simd, piece, staging.data(), reinterpret_cast<float*>(to));
-    };
-    const Tensor tensor{add_weights(packing.floats(simd) * sizeof(float), packing.pieces(), fill,
-                                    {&v, form_of(packing)}),
-                        YOKE_FLOAT32};
-    packed_.insert({value, {packing, tensor}});
-    return tensor;
-  }
+  if (sdk::is_real_constant(graph(), value)) return packed_constant(value, packing_for(v.shape()));
 
   const auto bytes = [&v, &simd, packing_for](const int64_t* symbols) {
     return packing_for(v.shape(symbols)).floats(simd) * sizeof(float);
@@ -145,14 +142,6 @@ Tensor Builder::packed(int value, const std::function<Packing(const Shape&)>& pa
     };
   });
   return to;
-}
-
-Tensor Builder::constant(std::vector<float> data) {
-  const size_t bytes = data.size() * sizeof(float);
-  auto fill = [data = std::move(data)](int64_t, std::byte* to, auto&) {
-    std::ranges::copy(data, reinterpret_cast<float*>(to));
-  };
-  return {add_weights(bytes, 1, std::move(fill)), YOKE_FLOAT32};
 }
 
 Tensor Builder::temporary(yoke_type type, Dims dims) {
@@ -199,27 +188,6 @@ int Builder::add_scratch(yoke_type type, std::span<const yoke_dim> dims) {
                        return sdk::element_count(sdk::evaluate(dims, symbols)) *
                               sdk::type_info(type).bytes;
                      }});
-}
-
-int Builder::add_weights(size_t bytes, int64_t pieces, Weights::Fill fill, Weights::Recipe recipe) {
-  return add_buffer({Buffer::Place::weights,
-                     plan_.weights.add(bytes, pieces, std::move(fill), std::move(recipe))});
-}
-
-// The buffer of a value that no node makes: an input, or a constant as it is.
-int Builder::add_source(const sdk::Value& value) {
-  if (value.input >= 0) return add_buffer({Buffer::Place::input, static_cast<size_t>(value.input)});
-  if (is_table(graph(), value, *node_))
-    return add_buffer({Buffer::Place::weights, plan_.weights.add_table(value)});
-  constexpr int64_t kPieceBytes = 256 << 10;
-  const auto bytes = static_cast<int64_t>(value.bytes());
-  const auto fill = [&value, bytes](int64_t piece, std::byte* to, auto&) {
-    const int64_t offset = piece * kPieceBytes;
-    value.read(offset, std::min(bytes - offset, int64_t{kPieceBytes}), to + offset);
-  };
-  // A string is an address, which means nothing to another program.
-  return add_weights(bytes, divide_up(bytes, kPieceBytes), fill,
-                     {value.type == YOKE_STRING ? nullptr : &value});
 }
 
 }  // namespace yoke::cpu

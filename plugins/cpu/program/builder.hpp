@@ -53,7 +53,8 @@ class Builder {
 
   explicit Builder(Plan& plan);
 
-  // Lowers each node that no earlier one has absorbed, and places the outputs.
+  // Lowers each node that no earlier one has absorbed, places the outputs, and drops the steps
+  // whose results nothing reads.
   void build(const Lower& lower);
 
   const Cpu& cpu() const { return plan_.cpu; }
@@ -65,10 +66,15 @@ class Builder {
   Tensor read(int value, Layout layout = Layout::plain);
   // Where the value is to be written.
   Tensor write(int value, Layout layout = Layout::plain);
+  // Has it stored in another type than its own, which all its readers must expect.
+  Tensor write_as(yoke_type type, int value, Layout layout);
+  // Where an operator may keep a narrower copy of the value, for others to share.
+  Tensor& narrow_copy(int value) { return values_[value].narrow_copy; }
   // Declares that the value, in the given layout, is the bytes of `tensor`.
   void alias(int value, Layout layout, const Tensor& tensor);
 
-  // The value in panels: made while loading if it is a constant, and else by a step of each run.
+  // The value in panels: made while loading if it is a constant, quantized or not, and else by a
+  // step of each run.
   Tensor packed(int value, const std::function<Packing(const Shape&)>& packing_for);
   Tensor constant(std::vector<float> data);
   Tensor temporary(yoke_type type, Dims dims);
@@ -91,6 +97,8 @@ class Builder {
  private:
   struct Stored {
     std::array<Tensor, 2> tensors;  // by layout
+    Tensor narrow_copy;
+    yoke_type type = 0;
     Layout layout = Layout::plain;
     bool embedded = false;
   };
@@ -106,8 +114,10 @@ class Builder {
   int add_buffer(Buffer buffer);
   int add_scratch(yoke_type type, std::span<const yoke_dim> dims);
   int add_weights(size_t bytes, int64_t pieces, Weights::Fill fill, Weights::Recipe recipe = {});
-  int add_source(const sdk::Value& value);
+  int add_constant(int index);
+  Tensor packed_constant(int value, const Packing& packing);
   void place_output(size_t index);
+  void drop_unread_steps();
 
   Plan& plan_;
   const sdk::Node* node_ = nullptr;

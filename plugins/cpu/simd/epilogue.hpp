@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "vector.hpp"
+#include "codes.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace yoke::cpu::HWY_NAMESPACE {
@@ -22,44 +22,81 @@ HWY_INLINE void for_tile(Vec (&sums)[kRows][kVectors], int64_t rows, int64_t col
   }
 }
 
-// Does all of the epilogue but its map, for the tile whose corner is (row, column).
-template <int kRows, int kVectors>
+// Does all of the epilogue but its map, for the tile whose corner is (row, column). Without kCoded,
+// the epilogue must be plain.
+template <bool kCoded = true, int kRows, int kVectors>
 HWY_INLINE void finish(Vec (&sums)[kRows][kVectors], const Epilogue& e, int64_t row, int64_t column,
                        int64_t rows, int64_t columns) {
-  if (e.scale != nullptr) {
+  if (kCoded && e.scale != nullptr && e.bias != nullptr) {
     for_tile(sums, kRows, columns, [&](Vec& sum, int, int64_t c, int64_t count) {
-      sum *= load(e.scale + column + c, count);
+      sum = hn::MulAdd(sum, load(e.scale + column + c, count), load(e.bias + column + c, count));
     });
+  } else {
+    if (e.scale != nullptr) {
+      for_tile(sums, kRows, columns, [&](Vec& sum, int, int64_t c, int64_t count) {
+        sum *= load(e.scale + column + c, count);
+      });
+    }
+    if (e.bias != nullptr) {
+      for_tile(sums, kRows, columns, [&](Vec& sum, int, int64_t c, int64_t count) {
+        sum += load(e.bias + column + c, count);
+      });
+    }
   }
-  if (e.bias != nullptr) {
-    for_tile(sums, kRows, columns, [&](Vec& sum, int, int64_t c, int64_t count) {
-      sum += load(e.bias + column + c, count);
-    });
+  if (kCoded && !e.rounding.is_plain()) {
+    const Coder coder(e.rounding);
+    for_tile(sums, kRows, columns,
+             [&](Vec& sum, auto...) { sum = coder.real_of(coder.quick_steps(sum)); });
   }
-  if (e.residual != nullptr) {
-    const float* residual = e.residual + row * e.residual_stride + column;
+
+  const auto add_residual = [&]<class T>(T, auto read) {
+    const T* residual = static_cast<const T*>(e.residual) + row * e.residual_stride + column;
     for_tile(sums, rows, columns, [&](Vec& sum, int r, int64_t c, int64_t count) {
-      sum += load(residual + r * e.residual_stride + c, count);
+      sum += read(residual + r * e.residual_stride + c, count);
+    });
+  };
+  if (e.residual != nullptr && (!kCoded || e.residual_coding.is_plain())) {
+    add_residual(float{}, [](const float* from, int64_t count) { return load(from, count); });
+  } else if (e.residual != nullptr) {
+    const Coder coder(e.residual_coding);
+    add_residual(uint8_t{}, [&](const uint8_t* from, int64_t count) {
+      return coder.real_of(load_bytes(from, count));
     });
   }
-  if (const float low = e.activation.low; low > -kInfinity) {
+
+  const auto write = [&]<class T>(T, auto put) {
+    const int64_t stride = e.out_stride;
+    T* out = static_cast<T*>(e.out) + row * stride + column;
+    for_tile(sums, rows, columns, [&](Vec& sum, int r, int64_t c, int64_t count) {
+      put(sum, out + r * stride + c, count);
+    });
+  };
+  const float low = e.activation.low, high = e.activation.high;
+  if (kCoded && e.out_coding.format == Format::u8) {
+    Coder coder(e.out_coding);
+    if (low > -kInfinity || high < kInfinity) coder.clamp_to(low, high);
+    return write(uint8_t{}, [&](Vec sum, uint8_t* to, int64_t count) {
+      store_bytes(coder.code_of(coder.quick_steps(sum)), to, count);
+    });
+  }
+  if (low > -kInfinity) {
     for_tile(sums, kRows, columns, [&](Vec& sum, auto...) { sum = at_least(sum, splat(low)); });
   }
-  if (const float high = e.activation.high; high < kInfinity) {
+  if (high < kInfinity) {
     for_tile(sums, kRows, columns, [&](Vec& sum, auto...) { sum = at_most(sum, splat(high)); });
   }
-  const int64_t stride = e.out_stride;
-  float* out = e.out + row * stride + column;
-  for_tile(sums, rows, columns, [&](Vec& sum, int r, int64_t c, int64_t count) {
-    store(sum, out + r * stride + c, count);
-  });
+  if (kCoded && kHasBf16 && e.out_coding.format == Format::bf16) {
+    return write(uint16_t{},
+                 [](Vec sum, uint16_t* to, int64_t count) { store_bf16(sum, to, count); });
+  }
+  write(float{}, [](Vec sum, float* to, int64_t count) { store(sum, to, count); });
 }
 
 // The map needs the registers for itself, so it runs on what `finish` has just left in the cache.
 HWY_INLINE void activate(const Epilogue& e, int64_t row, int64_t column, int64_t rows,
                          int64_t columns) {
-  if (e.activation.map == nullptr) return;
-  float* out = e.out + row * e.out_stride + column;
+  if (e.activation.map == nullptr || !e.out_coding.is_plain()) return;
+  float* out = static_cast<float*>(e.out) + row * e.out_stride + column;
   if (columns == e.out_stride) columns *= std::exchange(rows, 1);
   e.activation.map(
       {rows, columns, out, e.out_stride, {{out, e.out_stride}}, e.activation.parameters});

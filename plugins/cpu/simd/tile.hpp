@@ -16,6 +16,20 @@ inline constexpr int64_t kPanel = kTileVectors * kLanes;
 // A single row has too few sums in a panel to keep the core busy, so it takes several at once.
 inline constexpr int kRowVectors = 8;
 
+// Sums that cannot go straight to the result wait in a stage of this many rows of a panel.
+inline constexpr int64_t kStageRows = 32 * kTileRows;
+
+// How the tile multiplies a word of a by a vector of words of b: in kParts steps, each of which
+// adds left(a) times right(b). It then moves on by kStep words of a. The others are in dots.hpp.
+struct Reals {
+  static constexpr Form kForm = Form::f32;
+  static constexpr int kParts = 1, kStep = 1;
+
+  static HWY_INLINE Vec left(Vec word, int /*part*/) { return word; }
+  static HWY_INLINE Vec right(Vec word, int /*part*/) { return word; }
+  static HWY_INLINE Vec add(Vec x, Vec w, Vec sum) { return hn::MulAdd(x, w, sum); }
+};
+
 // Walks the starts of consecutive rows without dividing.
 class RowCursor {
  public:
@@ -47,6 +61,7 @@ class RowCursor {
 
 // One sweep down the rows with a slice of one panel, which stays in the cache meanwhile.
 struct Pass {
+  const Product* product;
   RowCursor cursor;
   const int64_t* runs;  // the run in which the slice starts
   int64_t skip;         // how far into that run
@@ -54,122 +69,263 @@ struct Pass {
   const float* b;
   int64_t panel_stride;
   int64_t column, columns;
-  bool accumulate;
-  const Epilogue* epilogue;
+  bool is_first, is_last;  // of the panel's slices
+  bool finishes;           // whether a tile that has the epilogue's code in it may use that
+  const float* start;      // the row from which integer sums start
   // The next slice is fetched from memory a little at a time, behind the arithmetic on this one.
   uintptr_t ahead;
   int64_t ahead_step;
 };
 
+template <class Dot>
+HWY_INLINE Vec add_parts(Vec x, Vec w, Vec sum) {
+  YOKE_UNROLL
+  for (int part = 0; part < Dot::kParts; ++part) {
+    sum = Dot::add(Dot::left(x, part), Dot::right(w, part), sum);
+  }
+  return sum;
+}
+
+// The sum of a row's codes, each less the zero point.
+template <class Dot>
+HWY_INLINE IntVec centred_sum(const Product& p, const float* row) {
+  const Vec ones = with_bits(hn::Set(kInts, 0x01010101));
+  Vec sum = zero();
+  for (const int64_t run : p.a.runs) {
+    for_vectors(p.a.length, [&](int64_t i, int64_t count) {
+      sum = add_parts<Dot>(load(row + run + i, count), first(count, ones, zero()), sum);
+    });
+  }
+  const int64_t zeros = 4 * p.a.depth() * (p.offsets.a_zero - Dot::kLowered);
+  return hn::SumOfLanes(kInts, bits_of(sum)) - hn::Set(kInts, static_cast<int32_t>(zeros));
+}
+
 template <int kRows, int kVectors>
-HWY_FLATTEN void multiply_tile(Pass& pass, int64_t row) {
-  const Epilogue& e = *pass.epilogue;
+HWY_INLINE void make_real(Vec (&sums)[kRows][kVectors], float factor) {
+  for_tile(sums, kRows, 0, [](Vec& sum, auto...) { sum = hn::ConvertTo(kFloats, bits_of(sum)); });
+  if (factor != 1) for_tile(sums, kRows, 0, [&](Vec& sum, auto...) { sum *= splat(factor); });
+}
+
+// The epilogue of a tile that has left its sums in the stage. One copy of it serves every size.
+template <class Dot>
+HWY_NOINLINE HWY_FLATTEN void drain(const Pass& pass, int64_t row, int64_t rows, float* stage) {
+  const Product& p = *pass.product;
+  const Epilogue whole = p.epilogue.from(row, pass.column);
+  Epilogue e = whole;
+  const bool maps_first = e.activation.map != nullptr && !e.out_coding.is_plain();
+  if (maps_first) {
+    e.out = stage;
+    e.out_stride = kPanel;
+    e.out_coding = {};
+  }
+  if constexpr (Dot::kForm == Form::int8) {
+    if (p.offsets.b_zeros != nullptr) {
+      const auto* zeros = reinterpret_cast<const float*>(p.offsets.b_zeros) + pass.column;
+      RowCursor cursor(p.a, row);
+      for (float* sums = stage; sums < stage + rows * kPanel; sums += kPanel) {
+        const IntVec total = centred_sum<Dot>(p, cursor.next());
+        for_vectors(pass.columns, [&](int64_t c, int64_t count) {
+          store(with_bits(bits_of(load(sums + c)) - total * bits_of(load(zeros + c, count))),
+                sums + c);
+        });
+      }
+    }
+  }
+  for_vectors(pass.columns, [&](int64_t c, int64_t count) {
+    Vec sums[kTileRows][1];
+    for_tile(sums, kTileRows, count, [&](Vec& sum, int r, auto...) {
+      sum = r < rows ? load(stage + r * kPanel + c) : zero();
+    });
+    if constexpr (Dot::kForm == Form::int8) make_real(sums, p.offsets.factor);
+    finish(sums, e, 0, c, rows, count);
+  });
+  if (!maps_first) return;
+  activate(e, 0, 0, rows, pass.columns);
+  encode({rows, pass.columns, whole.out, whole.out_stride, {{stage, kPanel}}}, whole.out_coding);
+}
+
+template <int kRows, int kColumns, bool kToWrite>
+HWY_INLINE void prefetch_tile(const void* matrix, int64_t size, int64_t stride, int64_t row,
+                              int64_t column) {
+  const std::byte* corner = static_cast<const std::byte*>(matrix) + (row * stride + column) * size;
+  YOKE_UNROLL
+  for (int64_t offset = 0; offset < kColumns * 4; offset += kCacheLine) {
+    if (offset >= kColumns * size) break;
+    YOKE_UNROLL
+    for (int r = 0; r < kRows; ++r)
+      __builtin_prefetch(corner + r * stride * size + offset, kToWrite);
+  }
+}
+
+// `stage` is where its first row would wait.
+template <class Dot, int kRows, int kVectors>
+HWY_FLATTEN void multiply_tile(Pass& pass, int64_t row, float* stage) {
+  constexpr bool kIsReal = Dot::kForm == Form::f32, kHasBlocks = Dot::kStep > 1;
+  constexpr int64_t kWidth = std::min(kVectors, kTileVectors) * kLanes;
+  const Epilogue& e = pass.product->epilogue;
   const float* a[kRows];
   YOKE_UNROLL
   for (int r = 0; r < kRows; ++r) a[r] = pass.cursor.next();
 
   Vec sums[kRows][kVectors];
-  const float* out = e.out + row * e.out_stride + pass.column;
-  if (pass.accumulate) {
-    for_tile(sums, kRows, pass.columns, [&](Vec& sum, int r, int64_t c, int64_t count) {
-      sum = load(out + r * e.out_stride + c, count);
-    });
+  const auto staged = [&](int r, int64_t c) { return stage + r * kPanel + c; };
+  if (!pass.is_first) {
+    for_tile(sums, kRows, 0,
+             [&](Vec& sum, int r, int64_t c, int64_t) { sum = load(staged(r, c)); });
   } else {
-    for_tile(sums, kRows, pass.columns, [&](Vec& sum, int r, int64_t c, int64_t) {
-      sum = zero();
-      if (c * sizeof(float) % kCacheLine == 0) __builtin_prefetch(out + r * e.out_stride + c, 1);
+    for_tile(sums, kRows, 0, [&](Vec& sum, int, int64_t c, int64_t) {
+      sum = Dot::kForm == Form::int8 ? load(pass.start + c) : zero();
     });
   }
-  if (e.residual != nullptr) {
-    const float* residual = e.residual + row * e.residual_stride + pass.column;
-    for_tile(sums, kRows, pass.columns, [&](Vec&, int r, int64_t c, int64_t) {
-      if (c * sizeof(float) % kCacheLine == 0) {
-        __builtin_prefetch(residual + r * e.residual_stride + c);
-      }
-    });
+  if (kIsReal ? pass.finishes : pass.is_last) {
+    prefetch_tile<kRows, kVectors * kLanes, true>(e.out, kIsReal ? 4 : size_of(e.out_coding.format),
+                                                  e.out_stride, row, pass.column);
+    if (e.residual != nullptr) {
+      prefetch_tile<kRows, kVectors * kLanes, false>(
+          e.residual, kIsReal ? 4 : size_of(e.residual_coding.format), e.residual_stride, row,
+          pass.column);
+    }
   }
 
   const float* b = pass.b;
   const int64_t* run = pass.runs;
   const int64_t ahead_step = pass.ahead_step, panel_stride = pass.panel_stride;
   uintptr_t ahead = pass.ahead;
-  for (int64_t left = pass.depth, skip = pass.skip; left > 0; ++run, skip = 0) {
+  const auto words = [&](int v) {
+    return load(b + v / kTileVectors * panel_stride + v % kTileVectors * kLanes);
+  };
+  [[maybe_unused]] Vec scales[kVectors], offsets[kVectors];
+  const auto add_part = [&](int64_t k, int part) {
+    Vec weights[kVectors];
+    YOKE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      weights[v] = Dot::right(words(v), part);
+      if constexpr (kHasBlocks) weights[v] = hn::MulAdd(weights[v], scales[v], offsets[v]);
+    }
+    YOKE_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      float word = 0;  // codes need not be aligned as floats are
+      std::memcpy(&word, a[r] + k + (kHasBlocks ? part : 0), sizeof word);
+      const Vec x = Dot::left(splat(word), part);
+      YOKE_UNROLL
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = Dot::add(x, weights[v], sums[r][v]);
+    }
+  };
+  for (int64_t left = pass.depth, skip = pass.skip; left > 0; skip = 0) {
     const int64_t count = std::min(left, pass.length - skip);
+    int64_t k = kHasBlocks ? pass.depth - left : *run++ + skip;
     left -= count;
-    for (int64_t k = *run + skip, end = k + count; k != end; ++k) {
+    if constexpr (kHasBlocks) {
+      const Panels& panels = pass.product->panels;
+      YOKE_UNROLL
+      for (int v = 0; v < kVectors; ++v) scales[v] = words(v);
+      b += (panels.leading_rows() - 1) * kWidth;
+      YOKE_UNROLL
+      for (int v = 0; v < kVectors; ++v) offsets[v] = panels.has_offsets ? words(v) : zero();
+      b += kWidth;
+    }
+    for (const int64_t end = k + count; k != end; k += Dot::kStep, b += kWidth) {
       __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
       ahead += ahead_step;
-      Vec weights[kVectors];
-      YOKE_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        weights[v] = load(b + v / kTileVectors * panel_stride + v % kTileVectors * kLanes);
-      }
-      b += std::min(kVectors, kTileVectors) * kLanes;
-      YOKE_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        const Vec x = splat(a[r][k]);
+      if constexpr (kHasBlocks && kRows > 1) {
+#pragma GCC unroll 1
+        for (int part = 0; part < Dot::kParts; ++part) add_part(k, part);
+      } else {
         YOKE_UNROLL
-        for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
+        for (int part = 0; part < Dot::kParts; ++part) add_part(k, part);
       }
     }
   }
   pass.ahead = ahead;
-  finish(sums, e, row, pass.column, kRows, pass.columns);
+
+  // The epilogue is much code, so only the tiles that do most of the work have it in them.
+  if constexpr (kIsReal || (kRows == kTileRows && !kHasBlocks)) {
+    if (HWY_LIKELY(pass.finishes)) {
+      if constexpr (Dot::kForm == Form::int8) make_real(sums, pass.product->offsets.factor);
+      return finish<!kIsReal>(sums, e, row, pass.column, kRows, pass.columns);
+    }
+  }
+  for_tile(sums, kRows, 0, [&](Vec& sum, int r, int64_t c, int64_t) { store(sum, staged(r, c)); });
+  if (pass.is_last) drain<Dot>(pass, row, kRows, stage);
 }
 
 // The tile of r rows and v vectors is entry (v - 1) * kTileRows + r - 1.
-template <size_t... kIndex>
+template <class Dot, size_t... kIndex>
 constexpr auto list_tiles(std::index_sequence<kIndex...>) {
-  return std::array{&multiply_tile<kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
+  return std::array{&multiply_tile<Dot, kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
 }
-inline constexpr auto kTiles = list_tiles(std::make_index_sequence<kTileRows * kTileVectors>());
-inline constexpr auto kRowTile = &multiply_tile<1, kRowVectors>;
+template <class Dot>
+inline constexpr auto kTiles =
+    list_tiles<Dot>(std::make_index_sequence<kTileRows * kTileVectors>());
+template <class Dot>
+inline constexpr auto kRowTile = &multiply_tile<Dot, 1, kRowVectors>;
 
 // `tile_of` holds the tiles of the pass's width.
-HWY_INLINE void sweep(Pass& pass, const auto* tile_of, Range rows) {
+HWY_INLINE void sweep(Pass& pass, const auto* tile_of, Range rows, float* stage) {
   constexpr int64_t kRowsToActivate = 4 * kTileRows;  // few enough to be in the nearest cache
+  const int64_t stage_stride = pass.is_first && pass.is_last ? 0 : kPanel;
   for (int64_t row = rows.begin, top = row; row < rows.end;) {
     // A tile of one row would wait on its own sums, so it shares with the one before.
     const int64_t left = rows.end - row;
     const int64_t height = left == kTileRows + 1 ? left / 2 : std::min<int64_t>(kTileRows, left);
-    tile_of[height - 1](pass, row);
+    tile_of[height - 1](pass, row, stage + (row - rows.begin) * stage_stride);
     row += height;
-    if (row - top < kRowsToActivate && row < rows.end) continue;
-    activate(*pass.epilogue, top, pass.column, row - top, pass.columns);
+    if (!pass.is_last || (row - top < kRowsToActivate && row < rows.end)) continue;
+    activate(pass.product->epilogue, top, pass.column, row - top, pass.columns);
     top = row;
   }
 }
 
-inline void multiply(const Product& p, Range rows, Range columns, int64_t max_depth) {
-  const int64_t depth = p.a.depth();
-  const int64_t slice = depth <= max_depth ? depth : divide_up(depth, divide_up(depth, max_depth));
-  const int64_t tiles = divide_up(rows.size(), kTileRows);
+// Takes the rows through every panel, in slices of at most that depth.
+template <class Dot>
+HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64_t slice) {
+  constexpr bool kHasBlocks = Dot::kStep > 1;
+  const int64_t depth = p.a.depth(), tiles = divide_up(rows.size(), kTileRows);
+  const int64_t panel_rows = Dot::kForm == Form::f32 ? depth : p.panels.rows(depth);
   const RowCursor top(p.a, rows.begin);
-  const Epilogue unfinished{p.epilogue.out, p.epilogue.out_stride};
+  const Epilogue& e = p.epilogue;
+  const bool finishes = Dot::kForm == Form::f32
+                            ? e.is_plain()
+                            : p.offsets.b_zeros == nullptr &&
+                                  (e.activation.map == nullptr || e.out_coding.is_plain());
+  HWY_ALIGN_MAX float stage[kStageRows * kPanel], start[kRowVectors * kLanes];
 
   for (int64_t column = columns.begin, width = 0; column < columns.end; column += width) {
     const bool is_wide = rows.size() == 1 && column + kRowVectors * kLanes <= columns.end;
     width = is_wide ? kRowVectors * kLanes : std::min(kPanel, p.columns - column);
-    const int64_t vectors =
-        std::min<int64_t>(divide_up(width, kLanes), kTileVectors);  // in a panel
-    const auto* tile_of = is_wide ? &kRowTile : &kTiles[(vectors - 1) * kTileRows];
+    const int64_t row_words = std::min(round_up(width, kLanes), kPanel);
+    const auto* tile_of =
+        is_wide ? &kRowTile<Dot> : &kTiles<Dot>[(row_words / kLanes - 1) * kTileRows];
+    const float* panel = p.b + column * panel_rows;
+    if constexpr (Dot::kForm == Form::int8) {
+      for (int64_t c = 0; c < width; c += kLanes) {
+        const Vec sums =
+            load(panel + c / kPanel * kPanel * panel_rows + depth * row_words + c % kPanel);
+        store(with_bits(bits_of(sums) * hn::Set(kInts, Dot::kLowered - p.offsets.a_zero)),
+              start + c);
+      }
+    }
     int64_t k = 0;
     do {
       const int64_t count = std::min(slice, depth - k);
-      const float* b = p.b + column * depth + k * vectors * kLanes;
+      const float* b = panel + k * row_words;
       Pass pass{
+          .product = &p,
           .cursor = top,
           .runs = p.a.runs.data() + (k == 0 ? 0 : k / p.a.length),
           .skip = k == 0 ? 0 : k % p.a.length,
-          .length = p.a.length,
+          .length = kHasBlocks ? p.panels.block : p.a.length,
           .depth = count,
           .b = b,
-          .panel_stride = kPanel * depth,
+          .panel_stride = kPanel * panel_rows,
           .column = column,
           .columns = width,
-          .accumulate = k > 0,
-          .epilogue = k + count == depth ? &p.epilogue : &unfinished,
-          .ahead = reinterpret_cast<uintptr_t>(b + count * vectors * kLanes),
+          .is_first = k == 0,
+          .is_last = k + count == depth,
+          .finishes = finishes && k + count == depth,
+          .start = start,
+          .ahead = reinterpret_cast<uintptr_t>(k + count == depth ? panel + panel_rows * row_words
+                                                                  : b + count * row_words),
           .ahead_step =
               tiles > 1 ? std::min(kCacheLine, divide_up(kPanel * sizeof(float), tiles)) : 0,
       };
@@ -177,28 +333,45 @@ inline void multiply(const Product& p, Range rows, Range columns, int64_t max_de
         pass.ahead = reinterpret_cast<uintptr_t>(p.upcoming.data());
         pass.ahead_step = divide_up(p.upcoming.size_bytes(), tiles * count);
       }
-      sweep(pass, tile_of, rows);
+      sweep(pass, tile_of, rows, stage);
       k += count;
     } while (k < depth);
   }
 }
 
+template <class Dot>
+void multiply(const Product& p, Range rows, Range columns, int64_t max_depth) {
+  const int64_t depth = p.a.depth();
+  // Blocks are small enough to stay whole. The rows of a product in slices must fit the stage.
+  const bool is_whole = Dot::kStep > 1 || depth <= max_depth;
+  const int64_t slice = is_whole ? depth : divide_up(depth, divide_up(depth, max_depth));
+  const int64_t height =
+      is_whole || rows.size() <= kStageRows
+          ? rows.size()
+          : round_up(divide_up(rows.size(), divide_up(rows.size(), kStageRows)), kTileRows);
+  for (int64_t top = rows.begin; top < rows.end; top += height) {
+    multiply_band<Dot>(p, {top, std::min(top + height, rows.end)}, columns, slice);
+  }
+}
+
 // The tile's arithmetic with no memory traffic: the roof that it is measured against.
-inline double spin(int64_t count) {
+template <class Dot>
+double spin(int64_t count) {
   constexpr int kSums = kTileRows * kTileVectors;
   Vec sums[kSums];
   YOKE_UNROLL
   for (int i = 0; i < kSums; ++i) sums[i] = splat(static_cast<float>(i));
-  const Vec factor = splat(1.0F / static_cast<float>(count + 1));
+  Vec factor = splat(0.5F);
   for (int64_t round = 0; round < count; ++round) {
+    factor = held(factor);
     YOKE_UNROLL
-    for (Vec& sum : sums) sum = hn::MulAdd(sum, factor, factor);
+    for (Vec& sum : sums) sum = add_parts<Dot>(factor, factor, sum);
   }
   Vec total = zero();
   YOKE_UNROLL
   for (const Vec& sum : sums) total += sum;
   [[maybe_unused]] const volatile float used = hn::GetLane(total);
-  return 2.0 * kLanes * kSums * static_cast<double>(count);
+  return 2.0 * Panels{Dot::kForm}.per_word() * kLanes * kSums * static_cast<double>(count);
 }
 
 }  // namespace yoke::cpu::HWY_NAMESPACE

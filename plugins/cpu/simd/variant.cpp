@@ -16,7 +16,7 @@ constinit const Variant YOKE_VARIANT{
     .lanes = isa::kLanes,
     .tile_rows = isa::kTileRows,
     .panel = isa::kPanel,
-    .multiply = isa::multiply,
+    .f32 = {isa::multiply<isa::Reals>, isa::spin<isa::Reals>},
     .depthwise = isa::depthwise,
     .winograd_filter = isa::winograd_filter,
     .winograd_input = isa::winograd_input,
@@ -31,8 +31,11 @@ constinit const Variant YOKE_VARIANT{
     .reduce_columns = isa::reduce_columns,
     .lstm_cells = isa::lstm_cells,
     .copy = isa::copy,
+    .encode = isa::encode,
+    .decode = isa::decode,
+    .round_to_codes = isa::round_to_codes,
+    .extremes = isa::extremes,
     .maps = isa::kMaps,
-    .spin = isa::spin,
 };
 
 }  // namespace yoke::cpu

@@ -7,12 +7,11 @@
 #include <string_view>
 #include <yoke_sdk/geometry.hpp>
 
+#include "numbers.hpp"
+
 namespace yoke::cpu {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
-constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-constexpr int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
 
 inline constexpr int64_t kLineFloats = 16;  // in a cache line
 
@@ -58,30 +57,41 @@ struct Activation {
   Parameters parameters;
 };
 
-// What becomes of a matrix of sums: out = map(clamp(sum * scale + bias + residual, low, high)).
-// `scale` and `bias` have one entry for each column. Any of the three terms may be null.
+// What becomes of a matrix of sums: out = map(clamp(round(sum * scale + bias) + residual)).
+// `scale` and `bias` have one entry for each column. Any of the three terms may be null. Only the
+// tile can follow a map by a narrow format.
 struct Epilogue {
-  float* out = nullptr;
+  void* out = nullptr;
   int64_t out_stride = 0;
   const float* scale = nullptr;
   const float* bias = nullptr;
-  const float* residual = nullptr;
+  const void* residual = nullptr;
   int64_t residual_stride = 0;
   Activation activation;
+  Coding out_coding, residual_coding;
+  Coding rounding;  // if it has codes, `round` gives the nearest number that one stands for
+
+  bool is_plain() const {
+    return out_coding.is_plain() && residual_coding.is_plain() && rounding.is_plain();
+  }
 
   // The same for the submatrix that starts at (row, column).
   Epilogue from(int64_t row, int64_t column) const {
     Epilogue moved = *this;
-    moved.out += row * out_stride + column;
+    moved.out =
+        static_cast<std::byte*>(out) + (row * out_stride + column) * size_of(out_coding.format);
     if (scale != nullptr) moved.scale += column;
     if (bias != nullptr) moved.bias += column;
-    if (residual != nullptr) moved.residual += row * residual_stride + column;
+    if (residual != nullptr) {
+      moved.residual = static_cast<const std::byte*>(residual) +
+                       (row * residual_stride + column) * size_of(residual_coding.format);
+    }
     return moved;
   }
 };
 
 // The left factor of a product, read in place. Its rows start on a grid (image, y, x), and each is
-// made of runs of `length` floats. A matrix has one line and one run; a convolution's rows are its
+// made of runs of `length` words. A matrix has one line and one run; a convolution's rows are its
 // windows.
 struct Rows {
   static constexpr int64_t kOneRun[] = {0};
@@ -95,6 +105,13 @@ struct Rows {
   int64_t depth() const { return length * static_cast<int64_t>(runs.size()); }
 };
 
+// For Form::int8, each sum is factor * the sum of (a - a_zero) (b - b_zeros[column]).
+struct Offsets {
+  int32_t a_zero = 0;
+  float factor = 1;
+  const int32_t* b_zeros = nullptr;  // optional
+};
+
 // epilogue(a b). The right factor is in panels: see kernels/packing.hpp.
 struct Product {
   Rows a;
@@ -103,6 +120,10 @@ struct Product {
   Epilogue epilogue;
   // What to fetch from memory meanwhile. By default it is the next slice of b.
   std::span<const float> upcoming;
+  Panels panels;
+  Offsets offsets;
+
+  int64_t b_words() const { return panels.rows(a.depth()) * columns; }
 };
 
 // A window that slides over images stored as [image, y, x, channel].
@@ -124,7 +145,8 @@ struct Points {
   int64_t point_stride = 0, square_stride = 0;
 };
 
-enum class Pooling { max, average, average_with_padding };
+// With max_of_bytes, each channel of the window is a word of four.
+enum class Pooling { max, max_of_bytes, average, average_with_padding };
 enum class Reduction { sum, mean, max, min };
 
 // softmax(scale * x + mask) along each row.
@@ -165,13 +187,30 @@ struct NamedMap {
   Map map;
 };
 
+// The least and the greatest of some floats and 0; NaN unless all are finite.
+struct Extremes {
+  float low = 0, high = 0;
+};
+
+// The tile, for one form of panels.
+struct Multiplier {
+  // Part of a product, in passes no deeper than `max_depth`. `columns` starts on a panel.
+  void (*multiply)(const Product&, Range rows, Range columns, int64_t max_depth) = nullptr;
+  // Does nothing but `count` rounds of multiply-adds, and returns how many operations that was.
+  double (*spin)(int64_t count) = nullptr;
+};
+
+// `bf16` and `int8_dot` need an extension of the instruction set. Any may be missing.
+struct NarrowVariant {
+  Multiplier bf16, int8, int8_dot, bytes, nibbles;
+};
+
 struct Variant {
   int64_t lanes;      // floats in a vector
   int64_t tile_rows;  // the register tile is tile_rows by panel floats
   int64_t panel;
 
-  // Part of a product, in passes no deeper than `max_depth`. `columns` starts on a panel.
-  void (*multiply)(const Product&, Range rows, Range columns, int64_t max_depth);
+  Multiplier f32;
   // `lines` counts output lines through all images. The weights are [turn, tap, channel], in
   // panels. With several turns, each group of so many channels is convolved densely: its sums move
   // on by one channel, in a circle, after each turn but the last. The residual must not be the
@@ -201,10 +240,12 @@ struct Variant {
   void (*lstm_cells)(const Cells&);
   // Moves 4-byte elements, with any strides.
   Map copy;
+  // From float32, to it, and there and back.
+  using Convert = void (*)(const Block&, const Coding&);
+  Convert encode, decode, round_to_codes;
+  Extremes (*extremes)(const float* in, int64_t count);
   // Functions of float32, under the names of their operators. Their inputs' steps are 0 or 1.
   std::span<const NamedMap> maps;
-  // Does nothing but `count` rounds of multiply-adds, and returns how many operations that was.
-  double (*spin)(int64_t count);
 
   Map find(std::string_view name) const {
     for (const NamedMap& entry : maps) {
@@ -216,5 +257,6 @@ struct Variant {
 
 // The build defines those that suit its architecture.
 extern const Variant kAvx512, kAvx2, kNeon, kBaseline;
+extern const NarrowVariant kNarrowAvx512, kNarrowAvx2, kNarrowNeon;
 
 }  // namespace yoke::cpu

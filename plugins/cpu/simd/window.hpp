@@ -1,6 +1,8 @@
 // Depthwise convolution and pooling, with channels along the lanes of a vector.
 #pragma once
 
+#include <bit>
+
 #include "tile.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -145,7 +147,19 @@ inline void depthwise(const Window& w, int64_t turns, const float* in, const flo
   }
 }
 
-template <bool kMax>
+HWY_INLINE Vec larger_bytes(Vec a, Vec b) {
+#if HWY_TARGET == HWY_SCALAR
+  auto bytes = std::bit_cast<std::array<uint8_t, 4>>(a.raw);
+  const auto others = std::bit_cast<std::array<uint8_t, 4>>(b.raw);
+  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = std::max(bytes[i], others[i]);
+  return Vec(std::bit_cast<float>(bytes));
+#else
+  constexpr hn::Repartition<uint8_t, Floats> kBytes;
+  return hn::BitCast(kFloats, hn::Max(hn::BitCast(kBytes, a), hn::BitCast(kBytes, b)));
+#endif
+}
+
+template <Pooling kPooling>
 HWY_FLATTEN void pool_line(const Window& w, bool count_padding, const float* in, float* out,
                            int64_t line) {
   constexpr int kVectors = 4;  // independent chains, to hide the latency of each
@@ -164,18 +178,22 @@ HWY_FLATTEN void pool_line(const Window& w, bool count_padding, const float* in,
     const Vec area = splat(static_cast<float>(count_padding ? padded(w.y, y) * padded(w.x, x)
                                                             : rows.size() * columns.size()));
     const auto pool_channels = [&](auto& results, int64_t first, int64_t width) {
-      for_tile(results, 1, width, [](Vec& v, auto...) { v = splat(kMax ? -kInfinity : 0); });
+      for_tile(results, 1, width,
+               [](Vec& v, auto...) { v = splat(kPooling == Pooling::max ? -kInfinity : 0); });
       for (int64_t ky = rows.begin; ky < rows.end; ++ky) {
         for (int64_t kx = columns.begin; kx < columns.end; ++kx) {
           const float* from =
               corner + ky * w.y.dilation * line_stride + kx * w.x.dilation * channels + first;
           for_tile(results, 1, width, [&](Vec& v, int, int64_t c, int64_t count) {
-            v = kMax ? maximum(v, load(from + c, count)) : v + load(from + c, count);
+            const Vec next = load(from + c, count);
+            v = kPooling == Pooling::max            ? maximum(v, next)
+                : kPooling == Pooling::max_of_bytes ? larger_bytes(v, next)
+                                                    : v + next;
           });
         }
       }
       for_tile(results, 1, width, [&](Vec& v, int, int64_t c, int64_t count) {
-        store(kMax ? v : v / area, out + first + c, count);
+        store(kPooling == Pooling::average ? v / area : v, out + first + c, count);
       });
     };
     int64_t c = 0;
@@ -187,7 +205,9 @@ HWY_FLATTEN void pool_line(const Window& w, bool count_padding, const float* in,
 }
 
 inline void pool(const Window& w, Pooling pooling, const float* in, float* out, Range lines) {
-  const auto pool = pooling == Pooling::max ? pool_line<true> : pool_line<false>;
+  const auto pool = pooling == Pooling::max            ? pool_line<Pooling::max>
+                    : pooling == Pooling::max_of_bytes ? pool_line<Pooling::max_of_bytes>
+                                                       : pool_line<Pooling::average>;
   for (int64_t line = lines.begin; line < lines.end; ++line) {
     pool(w, pooling == Pooling::average_with_padding, in, out, line);
   }

@@ -48,8 +48,16 @@ class KernelTest : public testing::TestWithParam<Cpu> {
   // Results start as NaN, so that an element that is not written is noticed.
   static Floats unwritten(int64_t count) { return Floats(count, kNotANumber); }
 
-  Floats packed(const Packing& packing, const Floats& source) const {
-    Floats panels = unwritten(packing.floats(simd()));
+  template <class T>
+  std::vector<T> integers(int64_t count, int low, int high) {
+    std::vector<T> values(count);
+    for (T& x : values) x = static_cast<T>(std::uniform_int_distribution(low, high)(engine_));
+    return values;
+  }
+
+  template <class T = float>
+  Floats packed(const Packing& packing, const std::vector<T>& source) const {
+    Floats panels(packing.floats(simd()), std::same_as<T, float> ? kNotANumber : 0);
     for (int64_t i = 0; i < packing.pieces(); ++i) {
       packing.pack(simd(), i, source.data() + packing.source_of(i).begin, panels.data());
     }
@@ -75,8 +83,19 @@ class KernelTest : public testing::TestWithParam<Cpu> {
 
 inline void PrintTo(const Cpu& cpu, std::ostream* out) { *out << cpu.isa; }
 
-#define YOKE_FOR_EACH_VARIANT(Suite) \
-  using Suite = KernelTest;          \
-  INSTANTIATE_TEST_SUITE_P(Cpu, Suite, testing::ValuesIn(available_cpus()))
+// The first of those that share their float32 routines.
+inline std::vector<Cpu> distinct_variants() {
+  std::vector<Cpu> cpus;
+  for (const Cpu& cpu : available_cpus()) {
+    if (cpus.empty() || &cpus.back().simd != &cpu.simd) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+#define YOKE_FOR_EACH(Suite, cpus) \
+  using Suite = KernelTest;        \
+  INSTANTIATE_TEST_SUITE_P(Cpu, Suite, testing::ValuesIn(cpus))
+#define YOKE_FOR_EACH_VARIANT(Suite) YOKE_FOR_EACH(Suite, distinct_variants())
+#define YOKE_FOR_EACH_CPU(Suite) YOKE_FOR_EACH(Suite, available_cpus())
 
 }  // namespace yoke::cpu

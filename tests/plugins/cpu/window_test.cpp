@@ -115,10 +115,10 @@ TEST_P(WindowTest, Convolution) {
                             c.features,
                             {.map = simd().find("Abs")}};
 
-    const Convolution convolution(cpu(), w, filter, c.planar);
+    const Convolution convolution(cpu(), w, filter, {c.planar});
     Floats workspace = unwritten(convolution.workspace_floats(kThreads));
     with_team([&](Team& team) {
-      convolution.run(cpu(), team, in.data(), panels.data(), epilogue, workspace.data());
+      convolution.run(cpu(), team, in.data(), {panels.data(), epilogue}, workspace.data());
     });
     Doubles expected = plain_convolution(c, filter, in, weights);
     for (size_t i = 0; i < out.size(); ++i) {

@@ -1,0 +1,177 @@
+// Finds which products can run on integers, on bfloat16, or on weights that stay codes.
+#include "factors.hpp"
+
+#include <bit>
+#include <yoke_sdk/quantized.hpp>
+
+#include "broadcast.hpp"
+#include "coding.hpp"
+#include "scalars.hpp"
+
+namespace yoke::cpu {
+namespace {
+
+using sdk::QuantizedConstant;
+
+// Constant weights, seen as a matrix.
+struct Matrix {
+  int64_t depth, columns;
+  bool transposed;
+
+  Matrix(const Graph& graph, const Node& node)
+      : transposed(node.op == "Conv" || (node.op == "Gemm" && node.integer("transB") != 0)) {
+    const Shape shape = graph.in(node, 1).shape();
+    columns = transposed ? shape[0] : shape[1];
+    depth = transposed ? count_axes(shape, 1, shape.size()) : shape[0];
+  }
+
+  // Whether the parameters go along its columns or else its depth, and along nothing else.
+  bool follows(const sdk::Granularity& grain, bool the_columns) const {
+    const int64_t along = the_columns ? columns : depth, across = the_columns ? depth : columns;
+    return grain.size == along && grain.inner == (the_columns == transposed ? across : 1);
+  }
+  bool is_by_column(const QuantizedConstant& weights) const {
+    return weights.parameter_count() == 1 ||
+           (weights.grain.block == 0 && follows(weights.grain, true));
+  }
+};
+
+// Whether its left factor can be read in words of so many numbers.
+bool fills_words(const Cpu& cpu, const Graph& graph, const Node& node, int64_t per_word) {
+  const int64_t depth = Matrix(graph, node).depth;
+  if (node.op != "Conv") {
+    return depth % per_word == 0 && (node.op == "MatMul" || node.integer("transA") == 0);
+  }
+  // Narrower groups are better off in the depthwise routine.
+  const int64_t channels = graph.in(node, 1).dims[1].value;
+  return node.integer("group") == 1 || (channels % per_word == 0 && channels >= cpu.simd.lanes);
+}
+
+bool has_offsets(const QuantizedConstant& weights) {
+  constexpr int64_t kMostToCheck = 1 << 16;
+  if (weights.is_symmetric()) return false;
+  return weights.parameter_count() > kMostToCheck ||
+         std::ranges::any_of(weights.read_zeros(0, weights.parameter_count()), std::identity());
+}
+
+// Whether a value is made of 8-bit codes that have one scale and one zero point.
+bool is_decoded(const Graph& graph, int value) {
+  const int producer = graph.values[value].producer;
+  if (producer < 0) return false;
+  const Node& node = graph.nodes[producer];
+  if (node.op != "DequantizeLinear") return node.op == kDecode;
+  const Value &codes = graph.in(node, 0), &scale = graph.in(node, 1);
+  return (codes.type == YOKE_UINT8 || codes.type == YOKE_INT8) && scale.type == YOKE_FLOAT32 &&
+         std::ranges::all_of(scale.dims, is_one);
+}
+
+Panels quantized_panels(const Cpu& cpu, const Graph& graph, const Node& node,
+                        const QuantizedConstant& weights) {
+  constexpr int64_t kDeepest = INT32_MAX / (255 * 255);  // so that no sum overflows
+  constexpr int64_t kUsualBlock = 256;
+  const Matrix matrix(graph, node);
+  if (weights.bits() > 8) return {};
+  if (cpu.has(Form::int8) && is_decoded(graph, node.input(0)) && matrix.is_by_column(weights) &&
+      matrix.depth <= kDeepest && fills_words(cpu, graph, node, 4)) {
+    return {Form::int8};
+  }
+  Panels panels{weights.bits() <= 4 ? Form::nibbles : Form::bytes, kUsualBlock};
+  if (!matrix.is_by_column(weights)) {
+    panels.block = matrix.follows(weights.grain, false) ? weights.grain.block : 0;
+  }
+  if (node.op == "Conv" || !cpu.has(panels.form) || panels.block == 0 ||
+      panels.block % panels.per_word() != 0 || !fills_words(cpu, graph, node, panels.per_word())) {
+    return {};
+  }
+  panels.has_offsets = has_offsets(weights);
+  return panels;
+}
+
+bool bf16_pays(const Cpu& cpu, const Graph& graph, const Node& node) {
+  // A smaller product would spend as long on narrowing its left factor, which a Conv often does
+  // while framing it.
+  const Matrix matrix(graph, node);
+  const bool is_large = node.op == "Conv" ? graph.in(node, 1).dims[1].value > 1
+                                          : matrix.depth * matrix.columns >= 8192;
+  return is_large && matrix.depth >= 8 && fills_words(cpu, graph, node, 2);
+}
+
+const Node& decoder_before(const Graph& graph, const Node& node) {
+  return graph.nodes[graph.in(node, 0).producer];
+}
+
+struct Unsigned {
+  uint8_t operator()(uint8_t code) const { return code ^ 0x80; }
+};
+
+}  // namespace
+
+Panels panels_of(const Cpu& cpu, const Graph& graph, const Node& node) {
+  if (node.op != "Conv" && node.op != "MatMul" && node.op != "Gemm") return {};
+  const Value& right = graph.in(node, 1);
+  const bool may_round =
+      cpu.has(Form::bf16) && (node.precision == YOKE_BF16 || node.precision == YOKE_HALF);
+  const auto quantized = QuantizedConstant::of(graph, node.input(1));
+  if (!quantized && !(may_round && right.constant && right.bytes() > 0)) return {};
+  if (right.type != YOKE_FLOAT32 || (node.op != "Conv" && right.rank() != 2) ||
+      !find_operator(node.op)->head(graph, node)) {
+    return {};
+  }
+  const Panels panels = quantized ? quantized_panels(cpu, graph, node, *quantized) : Panels();
+  if (panels.form == Form::f32 && may_round && bf16_pays(cpu, graph, node)) return {Form::bf16};
+  return panels;
+}
+
+int left_value(const Graph& graph, const Node& node, Form form) {
+  return form == Form::int8 ? decoder_before(graph, node).input(0) : node.input(0);
+}
+
+std::vector<float> column_scales(const Graph& graph, const Node& node, Form form) {
+  if (form != Form::int8) return {};
+  const QuantizedConstant weights = QuantizedConstant::of(graph, node.input(1)).value();
+  std::vector<float> scales = weights.read_scales(0, weights.parameter_count());
+  if (const Node* decoder = decoder_of(graph, node.input(0))) {
+    for (float& scale : scales) scale *= coding_of(*decoder).scale;
+  }
+  scales.resize(Matrix(graph, node).columns, float{scales[0]});
+  return scales;
+}
+
+Left Left::read(Builder& builder, const Node& node, Form form, Layout layout) {
+  const Graph& graph = builder.graph();
+  Left left{builder.read(left_value(graph, node, form), layout)};
+  if (form != Form::int8) return left;
+
+  const Node& decoder = decoder_before(graph, node);
+  if (decoder.op == kDecode) {
+    left.fixed_zero = static_cast<int32_t>(coding_of(decoder).zero);
+  } else {
+    left.scale = builder.read(decoder.input(1));
+    left.zero = builder.read(decoder.input(2));
+  }
+  if (left.data.type == YOKE_INT8) {
+    const Tensor codes = left.data;
+    left.data = builder.temporary(YOKE_UINT8, {codes.dims.begin(), codes.dims.end()});
+    emit_map(builder, plain_map<Unsigned, uint8_t>, {{codes}, left.data});
+    left.fixed_zero = 0x80;
+  }
+  const QuantizedConstant weights = QuantizedConstant::of(graph, node.input(1)).value();
+  const std::vector<int8_t> zeros = weights.read_zeros(0, weights.parameter_count());
+  if (std::ranges::any_of(zeros, std::identity())) {
+    std::vector<float> words(Matrix(graph, node).columns);
+    for (size_t i = 0; i < words.size(); ++i) {
+      words[i] = std::bit_cast<float>(int32_t{zeros[zeros.size() > 1 ? i : 0]});
+    }
+    left.b_zeros = builder.constant(std::move(words));
+  }
+  return left;
+}
+
+Offsets Left::offsets(const Frame& f) const {
+  Offsets offsets{fixed_zero, scale ? *f.data(scale) : 1, f.data<int32_t>(b_zeros)};
+  if (zero)
+    offsets.a_zero += zero.type == YOKE_INT8 ? *f.data<int8_t>(zero) : *f.data<uint8_t>(zero);
+  return offsets;
+}
+
+}  // namespace yoke::cpu

@@ -1,0 +1,100 @@
+// The ways in which the tile multiplies words that hold several numbers; see `Reals` in tile.hpp.
+// Highway has none of these instructions. As assembly they need no flags, which would let the
+// compiler use their extensions elsewhere.
+#pragma once
+
+#include "tile.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace yoke::cpu::HWY_NAMESPACE {
+
+struct Integers : Reals {
+  static constexpr Form kForm = Form::int8;
+  static constexpr int32_t kLowered = 0;  // by how much `left` lowers each code
+};
+
+#if HWY_TARGET == HWY_AVX3
+struct Bf16Pairs : Reals {
+  static constexpr Form kForm = Form::bf16;
+
+  static HWY_INLINE Vec add(Vec x, Vec w, Vec sum) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(w.raw));
+    return sum;
+  }
+};
+#endif
+
+#if HWY_ARCH_X86
+struct Quads : Integers {
+  static HWY_INLINE Vec add(Vec x, Vec w, Vec sum) {
+#if HWY_TARGET == HWY_AVX3
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(w.raw));
+#else
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(x.raw), "x"(w.raw));
+#endif
+    return sum;
+  }
+};
+
+// Without VNNI, the even and the odd codes are widened to 16 bits in turn. The instruction that
+// multiplies bytes directly would saturate.
+struct WidenedQuads : Integers {
+  static constexpr int kParts = 2;
+  using Shorts = hn::Repartition<int16_t, Floats>;
+
+  static HWY_INLINE Vec left(Vec word, int part) {
+    const auto pairs = hn::BitCast(hn::RebindToUnsigned<Shorts>(), word);
+    return hn::BitCast(kFloats, part == 0 ? pairs & hn::Set(hn::RebindToUnsigned<Shorts>(), 0xFF)
+                                          : hn::ShiftRight<8>(pairs));
+  }
+  static HWY_INLINE Vec right(Vec word, int part) {
+    const auto pairs = hn::BitCast(Shorts(), word);
+    return hn::BitCast(kFloats, hn::ShiftRight<8>(part == 0 ? hn::ShiftLeft<8>(pairs) : pairs));
+  }
+  static HWY_INLINE Vec add(Vec x, Vec w, Vec sum) {
+    Vec terms;
+    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+        : "+v"(sum.raw), "=&v"(terms.raw)
+        : "v"(x.raw), "v"(w.raw));
+    return sum;
+  }
+};
+#else
+// Both factors must be signed.
+struct Quads : Integers {
+  static constexpr int32_t kLowered = 128;
+
+  static HWY_INLINE Vec left(Vec word, int /*part*/) {
+    return with_bits(bits_of(word) ^ hn::Set(kInts, static_cast<int32_t>(0x80808080)));
+  }
+  static HWY_INLINE Vec add(Vec x, Vec w, Vec sum) {
+    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(x.raw), "w"(w.raw));
+    return sum;
+  }
+};
+#endif
+
+// Each code of a word becomes a float in turn.
+template <Form kOf>
+struct Codes : Reals {
+  static constexpr Form kForm = kOf;
+  static constexpr int kParts = Panels{kOf}.per_word(), kStep = kParts, kBits = 32 / kParts;
+
+  static HWY_INLINE Vec right(Vec word, int part) {
+#if HWY_TARGET == HWY_AVX3
+    if constexpr (kOf == Form::nibbles) {  // a permutation looks at the low four bits alone
+      const __m512 numbers = _mm512_setr_ps(0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1);
+      const IntVec code = part == 0 ? bits_of(word) : hn::ShiftRightSame(bits_of(word), 4 * part);
+      return Vec{_mm512_maskz_permutexvar_ps(0xFFFF, code.raw, numbers)};
+    }
+#endif
+    const int above = 32 - kBits * (part + 1);
+    const IntVec top = above == 0 ? bits_of(word) : hn::ShiftLeftSame(bits_of(word), above);
+    return hn::ConvertTo(kFloats, hn::ShiftRight<32 - kBits>(top));
+  }
+};
+
+}  // namespace yoke::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

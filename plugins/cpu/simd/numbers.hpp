@@ -1,0 +1,60 @@
+// The ways in which real numbers are stored, in tensors and in the panels of a product.
+#pragma once
+
+#include <cstdint>
+
+namespace yoke::cpu {
+
+constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
+
+// Products move words of four bytes, typed as float, whatever these hold.
+enum class Format : uint8_t { f32, bf16, u8 };
+
+constexpr int64_t per_word(Format format) { return 1 << static_cast<int>(format); }
+constexpr int64_t size_of(Format format) { return 4 >> static_cast<int>(format); }
+
+// A code of Format::u8 stands for (code - zero) * scale.
+struct Coding {
+  Format format = Format::f32;
+  float scale = 1, zero = 0;
+
+  bool is_plain() const { return format == Format::f32; }
+  bool operator==(const Coding&) const = default;
+};
+
+// What a word of a product's right factor holds.
+enum class Form : uint8_t {
+  f32,
+  bf16,     // two, to meet two of the left factor
+  int8,     // four signed codes, to meet four unsigned ones
+  bytes,    // four signed codes, which become real numbers to meet float32
+  nibbles,  // likewise eight
+};
+inline constexpr int kForms = 5;
+
+// The rows of words in a panel. After those of Form::int8 comes one with the sum of each column.
+// Bytes and nibbles come in blocks, each led by a row of scales and perhaps one of offsets: a code
+// stands for code * scale + offset.
+struct Panels {
+  Form form = Form::f32;
+  int64_t block = 0;  // how much of the depth each covers
+  bool has_offsets = false;
+
+  constexpr Format left() const {
+    return form == Form::bf16 ? Format::bf16 : form == Form::int8 ? Format::u8 : Format::f32;
+  }
+  constexpr int64_t per_word() const {
+    return form == Form::nibbles ? 8 : form == Form::bytes ? 4 : cpu::per_word(left());
+  }
+  constexpr int64_t leading_rows() const { return has_offsets ? 2 : 1; }
+  // For a left factor that is so many words deep.
+  constexpr int64_t rows(int64_t depth) const {
+    if (block > 0) return depth / per_word() + divide_up(depth, block) * leading_rows();
+    return form == Form::int8 ? depth + 1 : depth;
+  }
+
+  bool operator==(const Panels&) const = default;
+};
+
+}  // namespace yoke::cpu
