@@ -68,7 +68,11 @@ struct Quads : Integers {
     return with_bits(bits_of(word) ^ hn::Set(kInts, static_cast<int32_t>(0x80808080)));
   }
   static HWY_INLINE Vec add(Vec x, Vec w, Vec sum) {
-    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+    asm(
+#ifndef __ARM_FEATURE_DOTPROD  // The assembler takes the extension only on top of Armv8.2.
+        ".arch armv8.2-a+dotprod\n\t"
+#endif
+        "sdot %0.4s, %1.16b, %2.16b"
         : "+w"(sum.raw)
         : "w"(x.raw), "w"(w.raw));
     return sum;
