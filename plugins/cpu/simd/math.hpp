@@ -171,7 +171,12 @@ HWY_INLINE Vec positive_pow(Vec x, Vec y) {
                           hn::PromoteTo(kDoubles, hn::LoadU(kHalf, ys + i));
     const auto bounded =
         hn::Clamp(exponent, hn::Set(kDoubles, -kBeyondRange), hn::Set(kDoubles, kBeyondRange));
-    hn::StoreU(hn::DemoteTo(kHalf, hn::Exp(kDoubles, bounded)), kHalf, xs + i);
+    const auto power = hn::Exp(kDoubles, bounded);
+#if HWY_TARGET == HWY_SCALAR  // whose DemoteTo stops at the largest float, short of infinity
+    xs[i] = static_cast<float>(hn::GetLane(power));
+#else
+    hn::StoreU(hn::DemoteTo(kHalf, power), kHalf, xs + i);
+#endif
   }
   return load(xs);
 }
