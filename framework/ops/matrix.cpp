@@ -1,8 +1,9 @@
 // Matrix products.
+#include "ops/matrix.hpp"
+
 #include <numeric>
 
 #include "ops/builder.hpp"
-#include "ops/inference.hpp"
 #include "ops/op.hpp"
 #include "ops/term.hpp"
 
@@ -14,17 +15,7 @@ constexpr std::string_view kInnerSizes = "the inner sizes must be equal";
 void infer_matmul(Inference& op) {
   op.expect(0, Types::numbers);
   op.expect_same_type({0, 1});
-  const Dims& a = op.shape(0);
-  const Dims& b = op.shape(1);
-  op.check(!a.empty() && !b.empty(), "an operand must not be a scalar");
-  const auto batch = [](const Dims& x) {
-    return Dims(x.begin(), x.end() - std::min<ptrdiff_t>(std::ssize(x), 2));
-  };
-  op.require_equal(a.back(), b[b.size() == 1 ? 0 : b.size() - 2], kInnerSizes);
-  Dims shape = op.broadcast(batch(a), batch(b));
-  if (a.size() > 1) shape.push_back(a[a.size() - 2]);
-  if (b.size() > 1) shape.push_back(b.back());
-  op.set_shape(std::move(shape));
+  op.set_shape(multiplied_shape(op));
 }
 
 void infer_gemm(Inference& op) {
@@ -62,6 +53,20 @@ void decompose_gemm(Builder& b, const Node& node) {
 }
 
 }  // namespace
+
+Dims multiplied_shape(Inference& op) {
+  const Dims& a = op.shape(0);
+  const Dims& b = op.shape(1);
+  op.check(!a.empty() && !b.empty(), "an operand must not be a scalar");
+  const auto batch = [](const Dims& x) {
+    return Dims(x.begin(), x.end() - std::min<ptrdiff_t>(std::ssize(x), 2));
+  };
+  op.require_equal(a.back(), b[b.size() == 1 ? 0 : b.size() - 2], kInnerSizes);
+  Dims shape = op.broadcast(batch(a), batch(b));
+  if (a.size() > 1) shape.push_back(a[a.size() - 2]);
+  if (b.size() > 1) shape.push_back(b.back());
+  return shape;
+}
 
 std::vector<Op> matrix_ops() {
   return {

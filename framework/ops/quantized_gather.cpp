@@ -1,14 +1,12 @@
 // com.microsoft.GatherBlockQuantized: rows of a quantized table, restored after they are picked.
 #include <bit>
 
-#include "ops/arrange.hpp"
 #include "ops/inference.hpp"
 #include "ops/op.hpp"
+#include "ops/quantized_parts.hpp"
 
 namespace yoke {
 namespace {
-
-using namespace arrange;
 
 enum Input : uint8_t { kTable, kIndices, kScales, kZeroPoints };
 
@@ -46,36 +44,24 @@ void infer_gather(Inference& op) {
   }
 }
 
-// Each byte of the last axis becomes its fields of that many bits, the lowest first.
-ValueId unpacked(Builder& b, ValueId bytes, int64_t bits) {
-  Ints units;
-  for (int64_t shift = 0; shift < 8; shift += bits) units.push_back(int64_t{1} << shift);
-  Dims shape = b.shape(bytes);
-  shape.back() = shape.back() * std::ssize(units);
-  const ValueId wide = unsqueeze(b, b.cast(bytes, DataType::int64), {-1});
-  const ValueId shifted = b.emit("Div", {wide, b.ints(units)});
-  return b.reshape(b.emit("Mod", {shifted, b.ints(Ints{int64_t{1} << bits})}), shape);
-}
-
 void decompose_gather(Builder& b, const Node& node) {
   const int64_t bits = node.integer("bits");
   const bool is_packed = b[node.inputs[kTable]].type == DataType::uint8;
   const auto rows = [&](size_t i) {
-    const ValueId picked = b.emit("Gather", {node.inputs[i], node.inputs[kIndices]});
-    return b.cast(is_packed && i != kScales ? unpacked(b, picked, bits) : picked,
-                  DataType::float32);
+    return b.emit("Gather", {node.inputs[i], node.inputs[kIndices]});
   };
-  const ValueId codes = rows(kTable);
-  const ValueId blocks = b.emit(
-      "Div", {positions(b, b.shape(codes).back()), b.ints(Ints{node.integer("block_size")})});
-  const auto by_block = [&](size_t i) {
-    return b.emit("Gather", {rows(i), blocks}, {{"axis", int64_t{-1}}});
+  const auto codes = [&](size_t i, const Dim& count) {
+    return is_packed && bits < 8 ? unpacked_in_run(b, rows(i), bits, count) : rows(i);
   };
-  const ValueId zero = node.input(kZeroPoints) != kOmitted
-                           ? by_block(kZeroPoints)
-                           : b.scalar(is_packed ? 1 << (bits - 1) : 0, DataType::float32);
-  const ValueId y = b.emit("Mul", {b.emit("Sub", {codes, zero}), by_block(kScales)});
-  b.give(node.output(), b.cast(y, b[node.inputs[kScales]].type));
+  const ValueId scales = rows(kScales);
+  const Dims blocks = b.shape(scales);
+  const ValueId zeros = node.input(kZeroPoints) != kOmitted ? codes(kZeroPoints, blocks.back())
+                        : is_packed                         ? middle_codes(b, bits, blocks)
+                                                            : kOmitted;
+  const Dim columns = b.shape(node.inputs[kTable]).back() * (8 / bits);
+  b.give(node.output(),
+         b.emit("DequantizeLinear", {codes(kTable, columns), scales, zeros},
+                {{"axis", int64_t{-1}}, {"block_size", node.integer("block_size")}}));
 }
 
 }  // namespace

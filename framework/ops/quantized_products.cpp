@@ -1,13 +1,15 @@
-// Matrix products and convolutions of quantised operands, as products of floats.
+// Matrix products and convolutions of quantised operands.
 //
-// The sums of integers are exact. float32 holds a sum of kExactTerms products of 8-bit codes, so a
-// longer one is cut into such pieces, which are added as integers. float64 serves where it cannot
-// be cut.
+// With constant weights and a scaled result, they become float operators that read
+// DequantizeLinear, from which a device makes an integer kernel. Otherwise their integer sums are
+// exact, also on a device that has only floats: float32 holds a sum of kExactTerms products of
+// 8-bit codes, so a longer one is cut into such pieces, which are added as integers. float64 serves
+// where it cannot be cut.
 #include <algorithm>
 
-#include "ops/builder.hpp"
-#include "ops/inference.hpp"
-#include "ops/op.hpp"
+#include "ops/matrix.hpp"
+#include "ops/quantized_parts.hpp"
+#include "ops/window.hpp"
 
 namespace yoke {
 namespace {
@@ -50,8 +52,6 @@ struct Operand {
   // DequantizeLinear is never folded, so weights stay small, and no device takes them for real
   // numbers that it may transform, as Winograd's convolution would.
   ValueId centred(Builder& b, ValueId part, DataType type) const {
-    const DataType own = b[codes].type;
-    if (own != DataType::uint8 && own != DataType::int8) b.fail("codes must be int8 or uint8");
     if (zero != kOmitted && b.rank(zero) > 1) {
       return b.emit("Sub", {b.cast(part, type), b.cast(zero, type)});
     }
@@ -61,10 +61,12 @@ struct Operand {
 };
 
 // The int32 result of `op`, in which each place along the operands' axes adds `terms` products.
-ValueId exact_sums(Builder& b, const std::string& op, const Attributes& attributes,
-                   const Operand& x, const Operand& w, const Dim& terms, bool can_cut) {
+ValueId exact_sums(Graph& graph, Node whole, const std::string& op, const Operand& x,
+                   const Operand& w, const Dim& terms, bool can_cut) {
+  whole.precision = Precision::exact;  // its floats stand for integers
+  Builder b(graph, whole);
   const auto sums = [&](ValueId left, ValueId right, DataType type) {
-    return b.emit(op, {x.centred(b, left, type), w.centred(b, right, type)}, attributes);
+    return b.emit(op, {x.centred(b, left, type), w.centred(b, right, type)}, whole.attributes);
   };
   const Dim size = b.shape(w.codes)[w.axis];
   const int64_t step = terms.is_static() ? kExactTerms / std::max<int64_t>(terms.value(), 1) : 0;
@@ -86,20 +88,49 @@ ValueId exact_sums(Builder& b, const std::string& op, const Attributes& attribut
   return total;
 }
 
-ValueId integer_matmul(Builder& b, ValueId x, ValueId w, ValueId x_zero, ValueId w_zero) {
-  if (b.rank(x) == 0 || b.rank(w) == 0) b.fail("an operand must not be a scalar");
-  return exact_sums(b, "MatMul", {}, {x, x_zero, -2, b.rank(x) - 1},
-                    {w, w_zero, -1, std::max(b.rank(w) - 2, 0)}, 1, true);
+// The inputs of MatMulInteger and ConvInteger are x, w and their zero points.
+void infer_integer_types(Inference& op) {
+  op.set_type(DataType::int32);
+  for (const size_t i : {0, 1}) {
+    op.check(is_byte(op.type(i)), "codes must be int8 or uint8");
+    op.expect_same_type({i, i + 2});
+  }
 }
 
-ValueId integer_conv(Builder& b, const Node& node, ValueId w, ValueId x_zero, ValueId w_zero) {
-  const ValueId x = node.inputs[0];
-  const Dims weights = b.shape(w);
-  if (weights.size() < 3 || b.rank(x) != b.rank(w)) {
-    b.fail("the input and the weights must have one rank, of at least 3");
-  }
-  return exact_sums(b, "Conv", node.attributes, {x, single(b, x_zero), 0, 1}, {w, w_zero, 0, 1},
-                    product(Dims(weights.begin() + 2, weights.end())), node.integer("group") == 1);
+void expect_zero_points(Inference& op, size_t input, const Dim& most) {
+  if (!op.has(input)) return;
+  op.require_broadcasts_to(op.shape(input), op.rank(input) > 1 ? op.shape(input - 2) : Dims{most},
+                           "the zero points do not fit their codes");
+}
+
+void infer_matmul_integer(Inference& op) {
+  infer_integer_types(op);
+  op.set_shape(multiplied_shape(op));
+  expect_zero_points(op, 2, op.rank(0) > 1 ? op.shape(0)[op.rank(0) - 2] : 1);
+  expect_zero_points(op, 3, op.rank(1) > 1 ? op.shape(1).back() : 1);
+}
+
+void infer_conv_integer(Inference& op) {
+  constexpr size_t kNoBias = 4;
+  infer_integer_types(op);
+  op.set_shape(convolved_shape(op, kNoBias));
+  if (op.has(2)) op.require_equal(product(op.shape(2)), 1, "the input must have one zero point");
+  op.check(!op.has(3) || op.rank(3) <= 1, "the weights' zero points must be a scalar or a vector");
+  expect_zero_points(op, 3, op.shape(1)[0]);
+}
+
+void decompose_matmul_integer(Builder& b, const Node& node) {
+  const ValueId x = node.inputs[0], w = node.inputs[1];
+  b.give(node.output(), exact_sums(b.graph, node, "MatMul", {x, node.input(2), -2, b.rank(x) - 1},
+                                   {w, node.input(3), -1, std::max(b.rank(w) - 2, 0)}, 1, true));
+}
+
+void decompose_conv_integer(Builder& b, const Node& node) {
+  const Dims weights = b.shape(node.inputs[1]);
+  b.give(node.output(),
+         exact_sums(b.graph, node, "Conv", {node.inputs[0], single(b, node.input(2)), 0, 1},
+                    {node.inputs[1], node.input(3), 0, 1},
+                    product(Dims(weights.begin() + 2, weights.end())), node.integer("group") == 1));
 }
 
 ValueId times(Builder& b, ValueId x, ValueId y) {
@@ -117,40 +148,73 @@ ValueId requantized(Builder& b, ValueId sums, ValueId scale, ValueId y_scale, Va
                 {{"axis", int64_t{-2}}});
 }
 
-void decompose_matmul_integer(Builder& b, const Node& node) {
-  b.give(node.output(),
-         integer_matmul(b, node.input(0), node.input(1), node.input(2), node.input(3)));
-}
+// Codes with their scale and their zero point, which may be omitted.
+struct Coded {
+  ValueId codes, scale, zero;
 
-void decompose_conv_integer(Builder& b, const Node& node) {
-  b.give(node.output(), integer_conv(b, node, node.input(1), node.input(2), node.input(3)));
-}
+  bool is_activation(const Builder& b) const {
+    return is_byte(b[codes].type) && is_single(b, scale) && is_single(b, zero) &&
+           b[scale].type == DataType::float32;
+  }
+  bool is_weights(const Builder& b, int64_t axis) const {
+    return are_plain_weights(b, codes, zero, axis) &&
+           is_by_channel(b, scale, b.shape(codes)[axis]) && b[scale].type == DataType::float32;
+  }
+  ValueId restored(Builder& b, int64_t axis = 1) const {
+    return dequantized(b, codes, scale, zero, {{"axis", axis}});
+  }
+};
 
 // The inputs of both QLinear operators.
 enum { kX, kXScale, kXZero, kW, kWScale, kWZero, kYScale, kYZero, kBias };
 
+// Gives the result as that of `op`, if the weights and all parameters are constants. `axis` is that
+// of the weights' channels.
+bool give_as_layer(Builder& b, const Node& node, const std::string& op, int64_t axis) {
+  const std::vector<ValueId>& in = node.inputs;
+  const Coded x{in[kX], in[kXScale], in[kXZero]}, w{in[kW], in[kWScale], in[kWZero]};
+  const Coded y{node.output(), in[kYScale], in[kYZero]};
+  if (!w.is_weights(b, axis)) return false;
+  for (const Coded& data : {x, y}) {
+    if (!data.is_activation(b) || !b[data.scale].constant || !b[data.zero].constant) return false;
+  }
+  const ValueId real = b.emit(op,
+                              {x.restored(b), w.restored(b, axis),
+                               dequantized_bias(b, node.input(kBias), x.scale, w.scale)},
+                              node.attributes);
+  b.give(y.codes, quantized(b, real, y.scale, y.zero, b[y.zero].type));
+  return true;
+}
+
 void decompose_qlinear_matmul(Builder& b, const Node& node) {
   const std::vector<ValueId>& in = node.inputs;
-  const ValueId sums = integer_matmul(b, in[kX], in[kW], in[kXZero], in[kWZero]);
+  if (give_as_layer(b, node, "MatMul", b.rank(in[kW]) - 1)) return;
+  const ValueId sums = b.emit("MatMulInteger", {in[kX], in[kW], in[kXZero], in[kWZero]});
   const ValueId scale = times(b, by_row(b, in[kXScale], in[kX]), in[kWScale]);
   b.give(node.output(), requantized(b, sums, scale, by_row(b, in[kYScale], in[kX]), in[kYZero]));
 }
 
 void decompose_qlinear_conv(Builder& b, const Node& node) {
+  if (give_as_layer(b, node, "Conv", 0)) return;
   const std::vector<ValueId>& in = node.inputs;
   const auto by_channel = [&](ValueId x) { return followed_by(b, x, b.rank(in[kW]) - 2); };
-  const ValueId sums = plus_bias(b, integer_conv(b, node, in[kW], in[kXZero], in[kWZero]),
-                                 by_channel(node.input(kBias)));
+  const ValueId products =
+      b.emit("ConvInteger", {in[kX], in[kW], in[kXZero], in[kWZero]}, node.attributes);
+  const ValueId sums = plus_bias(b, products, by_channel(node.input(kBias)));
   const ValueId scale = times(b, single(b, in[kXScale]), by_channel(in[kWScale]));
   b.give(node.output(), requantized(b, sums, scale, single(b, in[kYScale]), in[kYZero]));
 }
 
 // A, B, a_scale, b_scale, a_zero_point, b_zero_point, bias
 void decompose_matmul_integer_to_float(Builder& b, const Node& node) {
-  const std::vector<ValueId>& in = node.inputs;
-  const ValueId sums = integer_matmul(b, in[0], in[1], node.input(4), node.input(5));
-  const ValueId y = times(b, sums, times(b, by_row(b, in[2], in[0]), in[3]));
-  b.give(node.output(), plus_bias(b, b.cast(y, b[in[2]].type), node.input(6)));
+  const Coded x{node.inputs[0], node.inputs[2], node.input(4)};
+  const Coded w{node.inputs[1], node.inputs[3], node.input(5)};
+  const int64_t axis = b.rank(w.codes) - 1;
+  const ValueId y = x.is_activation(b) && w.is_weights(b, axis)
+                        ? b.emit("MatMul", {x.restored(b), w.restored(b, axis)})
+                        : times(b, b.emit("MatMulInteger", {x.codes, w.codes, x.zero, w.zero}),
+                                times(b, by_row(b, x.scale, x.codes), w.scale));
+  b.give(node.output(), plus_bias(b, b.cast(y, b[x.scale].type), node.input(6)));
 }
 
 // A, B, b_scale, b_zero_point, bias
@@ -162,79 +226,28 @@ void upgrade_dynamic_quantize_matmul(Builder& b, Node node, int /*opset*/) {
   b.add(std::move(node));
 }
 
-// A, B, scales, zero_points, g_idx, bias. B has a row of blocks for each column of the result.
-void decompose_matmul_nbits(Builder& b, const Node& node) {
-  const int64_t k = node.integer("K"), n = node.integer("N");
-  const int64_t bits = node.integer("bits"), block = node.integer("block_size");
-  if (bits < 2 || bits > 8) b.fail("bits must be from 2 to 8");
-  if (std::min({k, n, block}) < 1 || std::max({k, n, block}) > kMaxSymbol) {
-    b.fail("K, N and block_size must be positive");
-  }
-  const int64_t blocks = (k + block - 1) / block;
-  const auto unpacked = [&](ValueId bytes, int64_t count) {
-    return b.emit(
-        "Unpack",
-        {b.reshape(bytes, {n, ceil_div(count * bits, 8)}), b.constant(Tensor({}, Ints{count}))},
-        {{"radix", int64_t{1} << bits}, {"group_size", int64_t{1}}});
-  };
-  ValueId codes = unpacked(node.inputs[1], blocks * block);
-  if (blocks * block != k) codes = slice(b, codes, 1, 0, k);
-  const ValueId scales = b.reshape(node.inputs[2], {n, blocks});
-  ValueId zeros = node.input(3);
-  if (zeros == kOmitted) {
-    const Tensor middle({}, std::vector{static_cast<uint8_t>(1 << (bits - 1))});
-    zeros = b.emit("Expand", {b.constant(middle), b.ints(Ints{n, blocks})});
-  } else {
-    zeros =
-        b[zeros].type == DataType::uint8 ? unpacked(zeros, blocks) : b.reshape(zeros, {n, blocks});
-  }
-
-  ValueId weights = kOmitted;
-  if (node.input(4) == kOmitted && b[zeros].type == DataType::uint8) {
-    weights = b.emit("DequantizeLinear", {codes, scales, zeros}, {{"block_size", block}});
-  } else {
-    const auto integer = [&](int64_t x) { return b.constant(Tensor({}, Ints{x})); };
-    const ValueId block_of =
-        node.input(4) != kOmitted
-            ? slice(b, node.inputs[4], 0, 0, k)
-            : b.emit("Div",
-                     {b.emit("Range", {integer(0), integer(k), integer(1)}), integer(block)});
-    const auto spread = [&](ValueId x) {
-      return b.emit("Gather", {b.cast(x, b[scales].type), block_of}, {{"axis", int64_t{1}}});
-    };
-    weights = b.emit(
-        "Mul", {b.emit("Sub", {b.cast(codes, b[scales].type), spread(zeros)}), spread(scales)});
-  }
-  b.give(node.output(),
-         b.emit("Gemm", {node.inputs[0], weights, node.input(5)}, {{"transB", int64_t{1}}}));
-}
-
 }  // namespace
 
 std::vector<Op> quantized_product_ops() {
-  using enum Presence;
-  const auto gives_int32 = [](Inference& op) { op.set_type(DataType::int32); };
   const auto gives_type_of = [](size_t input) {
     return [input](Inference& op) { op.set_type(op.type(input)); };
   };
-  const std::vector<AttributeSpec> conv{
-      {"auto_pad", "NOTSET"},     {"dilations", Ints{}, optional},
-      {"group", int64_t{1}},      {"kernel_shape", Ints{}, optional},
-      {"pads", Ints{}, optional}, {"strides", Ints{}, optional}};
+  const std::vector<AttributeSpec> conv =
+      with_window({{"kernel_shape", Ints{}, Presence::optional}, {"group", int64_t{1}}});
   return {
       {.name = "MatMulInteger",
        .since = 10,
        .inputs = {2, 4},
-       .infer = gives_int32,
+       .infer = infer_matmul_integer,
        .decompose = decompose_matmul_integer,
-       .runs = Runs::as_parts},
+       .keeps_types = true},
       {.name = "ConvInteger",
        .since = 10,
        .inputs = {2, 4},
        .attributes = conv,
-       .infer = gives_int32,
+       .infer = infer_conv_integer,
        .decompose = decompose_conv_integer,
-       .runs = Runs::as_parts},
+       .keeps_types = true},
       {.name = "QLinearMatMul",
        .since = 10,
        .inputs = {8, 8},
@@ -256,15 +269,6 @@ std::vector<Op> quantized_product_ops() {
       {.name = "com.microsoft.DynamicQuantizeMatMul",
        .inputs = {3, 5},
        .upgrade = upgrade_dynamic_quantize_matmul},
-      {.name = "com.microsoft.MatMulNBits",
-       .inputs = {3, 6},
-       .attributes = {{"K", int64_t{}, required},
-                      {"N", int64_t{}, required},
-                      {"accuracy_level", int64_t{0}},
-                      {"bits", int64_t{4}},
-                      {"block_size", int64_t{}, required}},
-       .decompose = decompose_matmul_nbits,
-       .runs = Runs::as_parts},
   };
 }
 

@@ -174,8 +174,10 @@ void complete_window(Inference& op, size_t axes) {
 }
 
 void complete_convolution(Inference& op, size_t bias) {
-  op.expect(0, Types::floats);
-  op.expect_same_type({0, 1, bias});
+  if (op.node.op != "ConvInteger") {
+    op.expect(0, Types::floats);
+    op.expect_same_type({0, 1, bias});
+  }
   op.check(op.rank(0) == op.rank(1), "the input must have as many axes as the weights");
   op.expect_rank(bias, 1);
   op.check(op.node.integer("group") >= 1, "group must be at least 1");

@@ -14,11 +14,6 @@ namespace {
 // A result this small is folded even if it is larger than what it is made from.
 constexpr int64_t kSmallBytes = int64_t{64} << 10;
 
-bool keeps_bytes(const Node& node) {
-  return node.op == "Reshape" || node.op == "Flatten" || node.op == "Squeeze" ||
-         node.op == "Unsqueeze" || node.op == "Identity";
-}
-
 // Removes the nodes whose results need no kernel. Gives the values that have become constants.
 std::vector<ValueId> settle(Graph& graph) {
   std::vector<ValueId> constants;
@@ -55,11 +50,35 @@ int64_t total_bytes(const Graph& graph, const std::vector<ValueId>& values) {
   return bytes;
 }
 
+// For each value, whether nothing reads it but QuantizeLinear nodes with constant parameters.
+std::vector<bool> only_quantized(const Graph& graph) {
+  std::vector<int> others = graph.count_readers();
+  std::vector<bool> only(others.size());
+  const auto is_constant = [&](ValueId id) { return graph.values[id].constant != nullptr; };
+  for (const Node& node : graph.nodes) {
+    if (node.op == "QuantizeLinear" &&
+        std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant)) {
+      only[node.inputs[0]] = --others[node.inputs[0]] == 0;
+    }
+  }
+  return only;
+}
+
 // The nodes that read only constants and each other. One that would take more memory than its
-// inputs, such as an Expand or a widening Cast of a weight, is left to the run. So is every
-// DequantizeLinear, from which a device learns that its weights are quantised.
+// inputs, such as an Expand or a widening Cast of a weight, is left to the run. So is a
+// DequantizeLinear, from which a device learns that its weights are quantised, unless they are only
+// quantised again.
 std::vector<size_t> foldable_nodes(const Graph& graph, const std::vector<bool>& refused) {
   std::vector<bool> known(graph.values.size());
+  std::vector<bool> is_requantized;
+  const auto is_worth_it = [&](const Node& node) {
+    if (node.op != "DequantizeLinear") {
+      return total_bytes(graph, node.outputs) <=
+             std::max(kSmallBytes, total_bytes(graph, node.inputs));
+    }
+    if (is_requantized.empty()) is_requantized = only_quantized(graph);
+    return static_cast<bool>(is_requantized[node.output()]);
+  };
   std::vector<size_t> nodes;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
@@ -67,9 +86,7 @@ std::vector<size_t> foldable_nodes(const Graph& graph, const std::vector<bool>& 
       return id == kOmitted || known[id] || graph.values[id].constant;
     };
     if (refused[i] || !std::all_of(node.inputs.begin(), node.inputs.end(), is_known) ||
-        node.blocker || runs_on_host(graph, node) || op_of(node).is_random ||
-        node.op == "DequantizeLinear" ||
-        total_bytes(graph, node.outputs) > std::max(kSmallBytes, total_bytes(graph, node.inputs))) {
+        node.blocker || runs_on_host(graph, node) || op_of(node).is_random || !is_worth_it(node)) {
       continue;
     }
     for (const ValueId output : node.outputs) {

@@ -64,7 +64,7 @@ void merge_redundant(Graph& graph) {
       continue;
     }
     twin->origins.insert(twin->origins.end(), node.origins.begin(), node.origins.end());
-    if (twin->precision != node.precision) twin->precision = Precision::exact;
+    twin->precision = stricter(twin->precision, node.precision);
     for (size_t i = 0; i < wanted.size(); ++i) {
       if (wanted[i]) same[node.outputs[i]] = twin->outputs[i];
     }

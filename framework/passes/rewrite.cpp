@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <utility>
+#include <yoke_sdk/narrow.hpp>
 
 namespace yoke {
 
@@ -31,7 +32,12 @@ std::optional<float> Site::number(ValueId value) const {
 bool Site::is_about(ValueId value, double expected) const {
   constexpr double kRounding = 2e-7;  // what writing it as a float32 can change
   const auto given = number(value);
-  return given && std::abs(*given - expected) <= kRounding * std::abs(expected);
+  if (!given) return false;
+  const auto allows = [&](Precision type) { return stricter(root.precision, type) == type; };
+  const auto x = static_cast<float>(expected);
+  return std::abs(*given - expected) <= kRounding * std::abs(expected) ||
+         (allows(Precision::fp16) && *given == sdk::from_float16(sdk::to_float16(x))) ||
+         (allows(Precision::bf16) && *given == sdk::from_bfloat16(sdk::to_bfloat16(x)));
 }
 
 ValueId Site::beside(const Node* node, const std::function<bool(ValueId)>& fits) {
@@ -46,35 +52,34 @@ ValueId Site::beside(const Node* node, double constant) const {
 
 bool Site::replace_with(ValueId value) {
   give(root.output(), value);
-  inherit_origins();
+  inherit_from_pattern();
   return true;
 }
 
 // The pattern is whatever lies between the root and the values that the new nodes read. A node that
 // nothing else keeps alive hands its list over, so that merging a long chain stays linear.
-void Site::inherit_origins() {
+void Site::inherit_from_pattern() {
   std::set<ValueId> seen;
   for (size_t i = first_new_node_; i < graph.nodes.size(); ++i) {
     seen.insert(graph.nodes[i].inputs.begin(), graph.nodes[i].inputs.end());
   }
   std::vector<int>& origins = graph.nodes.back().origins;
+  Precision precision = root.precision;
   std::vector<std::pair<ValueId, bool>> open;
   for (const ValueId input : root.inputs) open.emplace_back(input, true);
-  bool is_mixed = false;
   while (!open.empty()) {
     const auto [value, reader_dies] = open.back();
     open.pop_back();
     Node* node = producer(value);
     if (node == nullptr || !seen.insert(value).second) continue;
-    is_mixed |= node->precision != root.precision;
     const bool dies = reader_dies && readers(value) == 1 && node->outputs.size() == 1;
     if (dies && node->origins.size() > origins.size()) origins.swap(node->origins);
     origins.insert(origins.end(), node->origins.begin(), node->origins.end());
     for (const ValueId input : node->inputs) open.emplace_back(input, dies);
+    precision = stricter(precision, node->precision);
   }
-  // No node's work may be done in a narrower type than that node allows.
-  for (size_t i = first_new_node_; is_mixed && i < graph.nodes.size(); ++i)
-    graph.nodes[i].precision = Precision::exact;
+  for (size_t i = first_new_node_; i < graph.nodes.size(); ++i)
+    graph.nodes[i].precision = precision;
 }
 
 bool rewrite(Graph& graph, const std::vector<Rule>& rules) {
@@ -121,6 +126,16 @@ void remove_unused(Graph& graph) {
   for (size_t i = 0; i < needed.size(); ++i) {
     if (!needed[i]) graph.values[i].constant.reset();  // frees what folding left behind
   }
+}
+
+bool keeps_bytes(const Node& node) {
+  return node.op == "Reshape" || node.op == "Flatten" || node.op == "Squeeze" ||
+         node.op == "Unsqueeze" || node.op == "Identity";
+}
+
+Precision stricter(Precision a, Precision b) {
+  if (a == Precision::half || b == Precision::half) return a == Precision::half ? b : a;
+  return a == b ? a : Precision::exact;
 }
 
 }  // namespace yoke

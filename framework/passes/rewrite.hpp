@@ -21,6 +21,7 @@ class Site : public Builder {
   int readers(ValueId value) const;
   // The number in a float32 constant of one element.
   std::optional<float> number(ValueId value) const;
+  // Whether that is `expected`, rounded to float32 or to a type that the root may compute in.
   bool is_about(ValueId value, double expected) const;
 
   // For a node with two inputs that commute: the one beside an input that `fits`; else kOmitted.
@@ -40,7 +41,7 @@ class Site : public Builder {
         readers_(readers),
         first_new_node_(target.nodes.size()) {}
   Node* producer(ValueId value) const;
-  void inherit_origins();
+  void inherit_from_pattern();
 
   const std::vector<int>& producers_;
   const std::vector<int>& readers_;
@@ -54,5 +55,11 @@ using Rule = std::function<bool(Site&)>;
 bool rewrite(Graph& graph, const std::vector<Rule>& rules);
 
 void remove_unused(Graph& graph);
+
+// Whether the node's result is its first input's bytes, perhaps in another shape.
+bool keeps_bytes(const Node& node);
+
+// What one node may compute in, if it does the work of two.
+Precision stricter(Precision a, Precision b);
 
 }  // namespace yoke

@@ -1,6 +1,7 @@
 // The order of the passes.
 
 #include "passes/passes.hpp"
+#include "passes/quantized.hpp"
 #include "passes/rewrite.hpp"
 
 namespace yoke {
@@ -13,6 +14,7 @@ void prepare(Graph& graph, const Calculator& calculator) {
 void simplify(Graph& graph, const Calculator& calculator) {
   fold(graph, calculator);
   merge_redundant(graph);
+  normalize_quantized(graph, calculator);
   rewrite(graph,
           {raise_batched_transpose, fold_batch_norm, raise_gelu, raise_hard_gate, raise_swish,
            raise_layer_norm, raise_layer_norm_bias, raise_softmax, raise_attention});

@@ -2,41 +2,30 @@
 #include <algorithm>
 #include <cmath>
 
-#include "passes/passes.hpp"
+#include "graph/derived.hpp"
+#include "passes/quantized.hpp"
 #include "passes/rewrite.hpp"
-#include "storage/digest.hpp"
 
 namespace yoke {
 namespace {
 
 // A float32 constant with each of its rows multiplied by a factor as it is read.
-std::shared_ptr<const Constant> scaled_rows(std::shared_ptr<const Constant> weights,
-                                            std::vector<float> factors) {
-  const size_t bytes = weights->bytes();
-  const size_t row = bytes / sizeof(float) / factors.size();
-  std::optional<Digest> origin = weights->origin();
-  if (origin) origin = combine("scaled rows", *origin, digest_of(bytes_of<float>(factors)));
-  const auto read_floats = [weights = std::move(weights), factors = std::move(factors), row](
-                               size_t first, size_t count, float* into) {
-    weights->read(first * sizeof(float), count * sizeof(float), into);
+Value scaled_rows(const Value& weights, std::vector<float> factors) {
+  const size_t row = weights.constant->bytes() / sizeof(float) / factors.size();
+  const auto origin =
+      origin_from("scaled rows", *weights.constant, digest_of(bytes_of<float>(factors)));
+  const auto produce = [source = weights.constant, factors = std::move(factors), row](
+                           size_t first, size_t count, void* into) {
+    source->read(first * sizeof(float), count * sizeof(float), into);
     for (size_t i = 0; i < count;) {
       const size_t r = (first + i) / row;
       for (const size_t end = std::min(count, (r + 1) * row - first); i < end; ++i) {
-        into[i] *= factors[r];
+        static_cast<float*>(into)[i] *= factors[r];
       }
     }
   };
-  const auto read = [=](size_t offset, size_t length, void* into) {
-    const size_t first = offset / sizeof(float);
-    if ((offset | length | reinterpret_cast<uintptr_t>(into)) % sizeof(float) == 0) {
-      return read_floats(first, length / sizeof(float), static_cast<float*>(into));
-    }
-    std::vector<float> whole((offset + length + sizeof(float) - 1) / sizeof(float) - first);
-    read_floats(first, whole.size(), whole.data());
-    std::copy_n(reinterpret_cast<const char*>(whole.data()) + offset % sizeof(float), length,
-                static_cast<char*>(into));
-  };
-  return std::make_shared<const Constant>(bytes, read, origin);
+  return derived(weights.name, weights.type, static_values(weights.dims()).value(), origin,
+                 produce);
 }
 
 }  // namespace
@@ -44,12 +33,12 @@ std::shared_ptr<const Constant> scaled_rows(std::shared_ptr<const Constant> weig
 bool leave_transpose_to_packing(Site& site) {
   if (site.root.op != "MatMul" || site.root.blocker) return false;
   const Node* transpose = site.made_by(site.root.inputs[1], "Transpose");
-  if (transpose == nullptr || !site[transpose->inputs[0]].constant ||
-      transpose->get<Ints>("perm") != Ints{1, 0}) {
-    return false;
-  }
+  if (transpose == nullptr) return false;
+  const ValueId weights = transpose->inputs[0];
+  const bool is_fixed = site[weights].constant || weights_behind(site, weights) != nullptr;
+  if (!is_fixed || transpose->get<Ints>("perm") != Ints{1, 0}) return false;
   return site.replace_with(
-      site.emit("Gemm", {site.root.inputs[0], transpose->inputs[0]}, {{"transB", int64_t{1}}}));
+      site.emit("Gemm", {site.root.inputs[0], weights}, {{"transB", int64_t{1}}}));
 }
 
 bool fold_batch_norm(Site& site) {
@@ -82,8 +71,7 @@ bool fold_batch_norm(Site& site) {
     if (!std::isfinite(factors.back())) return false;
   }
 
-  Value weights = site[conv->inputs[1]];
-  weights.constant = scaled_rows(weights.constant, std::move(factors));
+  Value weights = scaled_rows(site[conv->inputs[1]], std::move(factors));
   return site.replace_with(site.emit("Conv",
                                      {conv->inputs[0], site.graph.add(std::move(weights)),
                                       site.constant(Tensor({std::ssize(bias)}, bias))},

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import onnx
 import pytest
 import yoke
 
@@ -28,6 +29,21 @@ def manifest(tmp_path):
         path = tmp_path / f"{name}.yaml"
         path.write_text(f"name: {name}\nlibrary: {BUILD / library}\noptions: {options}\n")
         return path
+
+    return write
+
+
+@pytest.fixture
+def as_onnx(manifest, tmp_path):
+    """Gives the model that a plugin of that opset is shown first."""
+
+    def write(model, opset=29):
+        path = tmp_path / "shown.onnx"
+        path.unlink(missing_ok=True)
+        plugin = manifest("scribe", f"tests/libyoke_scribe_{opset}.so", path=str(path))
+        yoke.Session(model, plugins=[plugin], devices=["scribe", "cpu"]).explain()
+        onnx.checker.check_model(path, full_check=True)
+        return onnx.load(path)
 
     return write
 

@@ -2,25 +2,9 @@
 
 import numpy as np
 import onnx
-import pytest
-import yoke
 from onnx import numpy_helper
 
 from nets import Net, assert_same, reference
-
-
-@pytest.fixture
-def as_onnx(manifest, tmp_path):
-    """Gives the model that a plugin of that opset is shown first."""
-
-    def write(model, opset=29):
-        path = tmp_path / "shown.onnx"
-        plugin = manifest("scribe", f"tests/libyoke_scribe_{opset}.so", path=str(path))
-        yoke.Session(model, plugins=[plugin], devices=["scribe", "cpu"]).explain()
-        onnx.checker.check_model(path, full_check=True)
-        return onnx.load(path)
-
-    return write
 
 
 def sizes(port):
