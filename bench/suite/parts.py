@@ -13,6 +13,7 @@ from .engines import ENGINES, Outputs, Run, Setup, load_library, open_onnxruntim
 from .inputs import Feeds
 from .machine import has_avx2
 from .models import MODELS
+from .unseen import unseen
 
 LARGE_BATCH = 8
 LARGE_BYTES = 40e6
@@ -236,6 +237,7 @@ PARTS: dict[str, Callable[[Plan], Findings]] = {
     "throughput": throughput,
     "batch": batch,
     "decoding": decode,
+    "unseen": unseen,
     "lengths": partial(
         changing,
         "lengths",

@@ -94,6 +94,7 @@ class Report:
         yield WARM_MEMORY, rows("warm", self._warm_memory_row)
         yield THROUGHPUT, rows("throughput", self._throughput_row)
         yield BATCHED, leads("batch", "latency_ms")
+        yield "Latency outside the suite, ms", leads("unseen", "latency_ms")
         yield DECODING, rows("decoding", self._decoding_row)
         yield LENGTHS, rows("lengths", lengths_row)
         yield SHAPES, rows("shapes", shapes_row)

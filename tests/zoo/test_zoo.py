@@ -7,6 +7,7 @@ from .comparison import check
 from .optimised import OPTIMISED
 from .packaged import PACKAGED
 from .pretrained import PRETRAINED
+from .sketches import SKETCHES
 from .voices import VOICES
 
 pytestmark = pytest.mark.full
@@ -35,3 +36,8 @@ def test_optimised(name):
 @pytest.mark.parametrize("name", ASSORTED)
 def test_assorted(name):
     check(ASSORTED[name])
+
+
+@pytest.mark.parametrize("name", SKETCHES)
+def test_sketches(name):
+    check(SKETCHES[name])
