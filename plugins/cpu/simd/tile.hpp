@@ -265,9 +265,10 @@ HWY_INLINE void sweep(Pass& pass, const auto* tile_of, Range rows, float* stage)
   constexpr int64_t kRowsToActivate = 4 * kTileRows;  // few enough to be in the nearest cache
   const int64_t stage_stride = pass.is_first && pass.is_last ? 0 : kPanel;
   for (int64_t row = rows.begin, top = row; row < rows.end;) {
-    // A tile of one row would wait on its own sums, so it shares with the one before.
+    // A tile of one or two rows would wait on its sums and loads, so it shares with the one before.
     const int64_t left = rows.end - row;
-    const int64_t height = left == kTileRows + 1 ? left / 2 : std::min<int64_t>(kTileRows, left);
+    const bool shares = left > kTileRows && left <= kTileRows + 2;
+    const int64_t height = shares ? left / 2 : std::min<int64_t>(kTileRows, left);
     tile_of[height - 1](pass, row, stage + (row - rows.begin) * stage_stride);
     row += height;
     if (!pass.is_last || (row - top < kRowsToActivate && row < rows.end)) continue;
