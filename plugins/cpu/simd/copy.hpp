@@ -7,30 +7,49 @@ HWY_BEFORE_NAMESPACE();
 namespace yoke::cpu::HWY_NAMESPACE {
 
 #if HWY_TARGET != HWY_SCALAR
-// out[r * out_stride + c] = in[r + c * step], for at least four rows and columns. The last square
-// of each axis overlaps its neighbour, so that none is partial.
-inline void transpose(const float* in, int64_t step, float* out, int64_t out_stride, int64_t rows,
-                      int64_t columns) {
-  constexpr hn::FixedTag<float, 4> kFour;
+// Four floats from each of several places that lie `apart`.
+template <class Tag>
+HWY_INLINE auto load_fours(Tag tag, const float* from, int64_t apart) {
+  constexpr int64_t kFours = hn::MaxLanes(Tag()) / 4;
+  if constexpr (kFours == 1) {
+    return hn::LoadU(tag, from);
+  } else {
+    constexpr hn::Half<Tag> kHalf;
+    return hn::Combine(tag, load_fours(kHalf, from + kFours / 2 * apart, apart),
+                       load_fours(kHalf, from, apart));
+  }
+}
+
+// out[r * out_stride + c] = in[r + c * step], for at least four rows and columns, in blocks of four
+// rows by a vector. The last block of each axis overlaps its neighbour, so that none is partial.
+template <int64_t kWidth = kLanes>
+void transpose(const float* in, int64_t step, float* out, int64_t out_stride, int64_t rows,
+               int64_t columns) {
+  if constexpr (kWidth > 4) {
+    if (columns < kWidth) return transpose<kWidth / 2>(in, step, out, out_stride, rows, columns);
+  }
+  constexpr hn::FixedTag<float, kWidth> kTag;
   constexpr int64_t kStrip = kCacheLine / sizeof(float);
   for (int64_t strip = 0; strip < columns; strip += kStrip) {
     const int64_t strip_end = std::min(strip + kStrip, columns);
     for (int64_t row = 0; row < rows; row += 4) {
       const int64_t r = std::min(row, rows - 4);
-      for (int64_t column = strip; column < strip_end; column += 4) {
-        const int64_t c = std::min(column, columns - 4);
+      for (int64_t column = strip; column < strip_end; column += kWidth) {
+        const int64_t c = std::min(column, columns - kWidth);
         const float* from = in + r + c * step;
         float* to = out + r * out_stride + c;
-        const auto v0 = hn::LoadU(kFour, from), v1 = hn::LoadU(kFour, from + step);
-        const auto v2 = hn::LoadU(kFour, from + 2 * step), v3 = hn::LoadU(kFour, from + 3 * step);
-        const auto low02 = hn::InterleaveLower(kFour, v0, v2);
-        const auto low13 = hn::InterleaveLower(kFour, v1, v3);
-        const auto high02 = hn::InterleaveUpper(kFour, v0, v2);
-        const auto high13 = hn::InterleaveUpper(kFour, v1, v3);
-        hn::StoreU(hn::InterleaveLower(kFour, low02, low13), kFour, to);
-        hn::StoreU(hn::InterleaveUpper(kFour, low02, low13), kFour, to + out_stride);
-        hn::StoreU(hn::InterleaveLower(kFour, high02, high13), kFour, to + 2 * out_stride);
-        hn::StoreU(hn::InterleaveUpper(kFour, high02, high13), kFour, to + 3 * out_stride);
+        const auto v0 = load_fours(kTag, from, 4 * step);
+        const auto v1 = load_fours(kTag, from + step, 4 * step);
+        const auto v2 = load_fours(kTag, from + 2 * step, 4 * step);
+        const auto v3 = load_fours(kTag, from + 3 * step, 4 * step);
+        const auto low02 = hn::InterleaveLower(kTag, v0, v2);
+        const auto low13 = hn::InterleaveLower(kTag, v1, v3);
+        const auto high02 = hn::InterleaveUpper(kTag, v0, v2);
+        const auto high13 = hn::InterleaveUpper(kTag, v1, v3);
+        hn::StoreU(hn::InterleaveLower(kTag, low02, low13), kTag, to);
+        hn::StoreU(hn::InterleaveUpper(kTag, low02, low13), kTag, to + out_stride);
+        hn::StoreU(hn::InterleaveLower(kTag, high02, high13), kTag, to + 2 * out_stride);
+        hn::StoreU(hn::InterleaveUpper(kTag, high02, high13), kTag, to + 3 * out_stride);
       }
     }
   }
