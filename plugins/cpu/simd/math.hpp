@@ -96,8 +96,36 @@ HWY_INLINE Vec tanh(Vec x) {
 // The normal distribution's mass above x, on [0, kTailEnd].
 inline constexpr float kTailEnd = 6;
 HWY_INLINE Vec normal_tail(Vec x) {
+#if HWY_TARGET == HWY_AVX3
+  // A vector holds one coefficient of 16 quartics. Quartic i is for the x nearest to 0.4 i.
+  alignas(kCacheLine) static constexpr float kQuartics[5][kLanes] = {
+      {5.0e-1F, 4.9994567e-1F, 4.9960178e-1F, 5.0909585e-1F, 5.561021e-1F, 6.339368e-1F,
+       6.65435e-1F, 5.810366e-1F, 4.051736e-1F, 2.2399276e-1F, 9.863378e-2F, 3.486457e-2F,
+       9.969454e-3F, 2.321987e-3F, 4.4307136e-4F, 1.16865354e-4F},
+      {-3.9894068e-1F, -3.9814743e-1F, -3.9541656e-1F, -4.311498e-1F, -5.633997e-1F, -7.369053e-1F,
+       -7.9680055e-1F, -6.6940767e-1F, -4.3598208e-1F, -2.2282945e-1F, -9.056501e-2F,
+       -2.9604128e-2F, -7.854453e-3F, -1.7037848e-3F, -3.039338e-4F, -7.661278e-5F},
+      {-6.3125415e-5F, -4.51454e-3F, -1.2593253e-2F, 3.8073685e-2F, 1.781567e-1F, 3.2355452e-1F,
+       3.6624628e-1F, 2.9407188e-1F, 1.777809e-1F, 8.367689e-2F, 3.1316433e-2F, 9.453193e-3F,
+       2.325047e-3F, 4.6945183e-4F, 7.825996e-5F, 1.8850671e-5F},
+      {6.736492e-2F, 7.904133e-2F, 8.96235e-2F, 5.7528354e-2F, -8.685957e-3F, -6.297087e-2F,
+       -7.648992e-2F, -5.8299325e-2F, -3.2526948e-2F, -1.4049201e-2F, -4.8315483e-3F, -1.34509e-3F,
+       -3.0643892e-4F, -5.7562003e-5F, -8.964295e-6F, -2.063145e-6F},
+      {-4.9728616e-3F, -1.7374188e-2F, -2.2560235e-2F, -1.4892704e-2F, -3.1077298e-3F, 4.5108e-3F,
+       6.115627e-3F, 4.3947054e-3F, 2.2508889e-3F, 8.8936626e-4F, 2.8052393e-4F, 7.1944065e-5F,
+       1.5170859e-5F, 2.6498851e-6F, 3.8538846e-7F, 8.474344e-8F}};
+  const auto piece = hn::BitCast(kInts, hn::MulAdd(x, splat(2.5F), splat(0x1p23F)));
+  const auto coefficient = [&](int power) {
+    return Vec{_mm512_maskz_permutexvar_ps(0xFFFF, piece.raw, load(kQuartics[power]).raw)};
+  };
+  Vec sum = coefficient(4);
+  YOKE_UNROLL
+  for (int power = 3; power >= 0; --power) sum = hn::MulAdd(sum, x, coefficient(power));
+  return sum;
+#else
   return exp2_moderate(polynomial(x, -1.0F, -1.15112751F, -0.458996308F, -0.0531354F,
                                   0.00792791101F, -0.000732672652F, 3.0225808e-05F));
+#endif
 }
 
 HWY_INLINE Vec erf(Vec x) {
