@@ -121,7 +121,7 @@ void add_rowwise(const std::string& name, std::function<void(const float*, float
 void register_rowwise() {
   const Variant& simd = cpu().simd;
   add_rowwise("softmax", [&](const float* in, float* out, int64_t rows) {
-    simd.softmax({kColumns}, in, out, rows);
+    simd.softmax(in, out, rows, kColumns);
   });
   add_rowwise("layer_norm", [&](const float* in, float* out, int64_t rows) {
     simd.layer_norm({kColumns, in, in, 1e-5F}, in, out, rows);

@@ -1,23 +1,29 @@
 // Attention as two products and a softmax over a band of queries at a time.
 #include "attention.hpp"
 
+#include <cmath>
+#include <numeric>
+
 #include "packing.hpp"
 #include "product.hpp"
 
 namespace yoke::cpu {
 namespace {
 
-// One thread's workspace: the packed keys, the packed values, and a band of scores.
+// One thread's workspace: the packed keys, the packed values, a band of scores and its sums.
 struct Workspace {
-  int64_t band, values, scores, floats;
+  int64_t band, stride, values, scores, sums, floats;
 
   Workspace(const Cpu& cpu, const Attention& a) {
     constexpr int64_t kTilesPerBand = 4;
     constexpr int64_t kApart = 32;  // threads share no cache line
     band = kTilesPerBand * cpu.simd.tile_rows;
+    // An odd number of lines, so that the rows fall into different sets of the cache.
+    stride = (divide_up(a.keys, kLineFloats) | 1) * kLineFloats;
     values = packed_floats(cpu.simd, a.depth, a.keys);
     scores = values + packed_floats(cpu.simd, a.keys, a.value_depth);
-    floats = round_up(scores + band * a.keys, kApart);
+    sums = scores + band * stride;
+    floats = round_up(sums + band, kApart);
   }
 };
 
@@ -37,6 +43,18 @@ void score_in_place(const Cpu& cpu, const float* query, Strided keys, int64_t co
   }
 }
 
+// Turns scores into weights, and leaves in place of each sum what its row must be multiplied by.
+void weigh(const Cpu& cpu, const Scores& s, bool nan_to_zero) {
+  cpu.simd.weigh(s);
+  for (int64_t r = 0; r < s.rows; ++r) {
+    if (nan_to_zero && std::isnan(s.sums[r])) {
+      std::fill_n(s.data + r * s.stride, s.columns, 0.0F);
+      s.sums[r] = 0;
+    }
+    s.sums[r] = s.sums[r] == 0 ? 0 : 1 / s.sums[r];
+  }
+}
+
 }  // namespace
 
 int64_t Attention::workspace_floats(const Cpu& cpu, int threads) const {
@@ -47,6 +65,8 @@ void Attention::run(const Cpu& cpu, Team& team, const Tensors& t, float* workspa
   const int64_t all_heads = batch * heads;
   if (all_heads * queries == 0) return;
   const Workspace layout(cpu, *this);
+  const Map times = cpu.simd.find("Mul");
+  const int64_t padded_keys = round_up(keys, cpu.simd.lanes);  // whole vectors are quicker to store
   const auto strides = [&](int64_t rows, int64_t width) {
     return heads_last ? Strides{rows * heads * width, width, heads * width}
                       : Strides{heads * rows * width, rows * width, width};
@@ -70,7 +90,7 @@ void Attention::run(const Cpu& cpu, Team& team, const Tensors& t, float* workspa
     const auto at = [&](const Strides& s, int64_t row) { return start(s, head) + row * s.row; };
     float* packed_keys = workspace + thread * layout.floats;
     float* packed_values = packed_keys + layout.values;
-    float* scores = packed_keys + layout.scores;
+    float *scores = packed_keys + layout.scores, *factors = packed_keys + layout.sums;
     if (queries > kFewQueries) pack(cpu.simd, {t.k + at(k, 0), 1, k.row}, depth, keys, packed_keys);
     // Dense rows of whole vectors may be a panel as they lie.
     const float* values = t.v + at(v, 0);
@@ -83,33 +103,34 @@ void Attention::run(const Cpu& cpu, Team& team, const Tensors& t, float* workspa
     const Range own = part_of(queries, parts, piece % parts);
     for (int64_t row = own.begin; row < own.end; row += layout.band) {
       const int64_t rows = std::min(layout.band, own.end - row);
-      Softmax softmax{.columns = keys, .scale = scale, .nan_to_zero = nan_to_zero};
-      if (t.mask != nullptr) softmax.mask = {t.mask + at(mask, row), mask.row, mask_step};
-      // The next head arrives behind this one's arithmetic. Other cores may have written its rows,
-      // and their stride defeats the processor's own prefetching.
-      const auto fetch = [&](auto* data, const Strides& s, int64_t count, int64_t width) {
+      static constexpr float kNoMask = 0;
+      const Strided bias = t.mask == nullptr ? Strided{&kNoMask, 0, 0}
+                                             : Strided{t.mask + at(mask, row), mask.row, mask_step};
+      // The next head arrives behind this one's arithmetic, since its stride defeats the hardware.
+      // Other cores' rows come slowly, so each band fetches its share from all over the head.
+      const auto fetch = [&](const float* data, const Strides& s, int64_t count, int64_t width) {
         if (!heads_last || parts > 1 || head + 1 == all_heads) return;
-        const Range part = part_of(count, bands, row / layout.band);
-        for (int64_t i = part.begin; i < part.end; ++i) {
-          prefetch<std::is_same_v<decltype(data), float*>>(data + start(s, head + 1) + i * s.row,
-                                                           width);
-        }
+        const float* next = data + start(s, head + 1);
+        for (int64_t i = row / layout.band; i < count; i += bands)
+          prefetch(next + i * s.row, width);
       };
       fetch(t.k, k, keys, depth);
       if (queries > kFewQueries) {
-        multiply(cpu, {{t.q + at(q, row), depth, q.row}, packed_keys, rows, keys, {scores, keys}});
+        const Rows band{t.q + at(q, row), depth, q.row};
+        multiply(cpu, {band, packed_keys, rows, padded_keys, {scores, layout.stride}});
       } else {
         for (int64_t i = 0; i < rows; ++i) {
           score_in_place(cpu, t.q + at(q, row + i), {t.k + at(k, 0), k.row}, keys, depth,
-                         packed_keys, scores + i * keys);
+                         packed_keys, scores + i * layout.stride);
         }
       }
       fetch(t.v, v, keys, value_depth);
-      cpu.simd.softmax(softmax, scores, scores, rows);
+      weigh(cpu, {scores, rows, keys, layout.stride, scale, bias, factors}, nan_to_zero);
       fetch(t.q, q, queries, depth);
-      multiply(cpu,
-               {{scores, keys, keys}, values, rows, value_depth, {t.out + at(out, row), out.row}});
-      fetch(t.out, out, queries, value_depth);
+      // The results are fewer than the weights, so it is they that are normalised.
+      float* results = t.out + at(out, row);
+      multiply(cpu, {{scores, keys, layout.stride}, values, rows, value_depth, {results, out.row}});
+      times({rows, value_depth, results, out.row, {{results, out.row}, {factors, 1, 0}}});
     }
   });
 }

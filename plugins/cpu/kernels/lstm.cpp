@@ -22,7 +22,9 @@ void for_states(const Lstm& lstm, Body body) {
 
 }  // namespace
 
-int64_t Lstm::workspace_floats() const { return (4 * steps + 7) * directions() * batch * hidden; }
+int64_t Lstm::workspace_floats() const {
+  return ((4 * steps + 7) * batch + 4) * directions() * hidden;
+}
 
 void Lstm::run(const Cpu& cpu, Team& team, const Tensors& t, float* workspace) const {
   check_lengths(t.lengths, batch, steps);
@@ -30,8 +32,9 @@ void Lstm::run(const Cpu& cpu, Team& team, const Tensors& t, float* workspace) c
   const int64_t width = directions() * 4 * hidden, state_floats = directions() * batch * hidden;
   float* cell = workspace;
   const auto h_before = [=](int64_t step) { return cell + (1 + step % 2) * state_floats; };
-  float* gates = cell + 3 * state_floats;    // [direction, batch, gate, unit]
-  float* from_x = gates + 4 * state_floats;  // a row for each row of x
+  float* gates = cell + 3 * state_floats;  // [direction, batch, gate, unit]
+  float* bias = gates + 4 * state_floats;
+  float* from_x = bias + width;  // a row for each row of x
 
   const auto start = [&](const float* from, float* to) {
     if (from == nullptr) std::fill_n(to, state_floats, 0.0F);
@@ -40,14 +43,21 @@ void Lstm::run(const Cpu& cpu, Team& team, const Tensors& t, float* workspace) c
   };
   start(t.initial_h, h_before(0));
   start(t.initial_c, cell);
-  multiply(cpu, team, {{t.x, inputs, inputs}, t.w, steps * batch, width, {from_x, width}});
+  if (t.bias != nullptr) {  // ONNX has one for the inputs and one for the state
+    const int64_t half = 4 * hidden;
+    cpu.simd.find("Add")(
+        {directions(), half, bias, half, {{t.bias, 2 * half}, {t.bias + half, 2 * half}}});
+  }
+  const Epilogue add_bias{
+      .out = from_x, .out_stride = width, .bias = t.bias == nullptr ? nullptr : bias};
+  multiply(cpu, team, {{t.x, inputs, inputs}, t.w, steps * batch, width, add_bias});
 
   const int64_t gate_floats = r_packing().group_floats(cpu.simd);
   const int64_t step_stride = batch_first ? width : batch * width;
   const int64_t batch_stride = batch_first ? steps * width : width;
 
-  // Advances some of one direction's units.
-  const auto advance = [&](int64_t step, int64_t d, Range units) {
+  // Advances some units of some sequences, in one direction.
+  const auto advance = [&](int64_t step, int64_t d, Range rows, Range units) {
     const bool backwards = direction == Direction::reverse || d == 1;
     const int64_t time = backwards ? steps - 1 - step : step;
     const auto y_of = [&](int64_t b) {
@@ -62,29 +72,31 @@ void Lstm::run(const Cpu& cpu, Team& team, const Tensors& t, float* workspace) c
                          .out_stride = 4 * hidden,
                          .residual = from_x + time * step_stride + d * 4 * hidden,
                          .residual_stride = batch_stride};
+    const float* next_x =
+        static_cast<const float*>(add_x.residual) + (backwards ? -step_stride : step_stride);
     // Other cores hold much of what this step reads and writes, and of what the next reads.
-    prefetch(h + d * batch * hidden, batch * hidden);
-    prefetch<true>(next_h + d * batch * hidden + units.begin, units.size());
-    if (t.y != nullptr) prefetch<true>(y_of(0), units.size());
+    prefetch(h + (d * batch + rows.begin) * hidden, rows.size() * hidden);
     for (int64_t i = 0; i < 4; ++i) {
       // Every other step goes backwards, and so begins with the weights that are still cached.
       const int64_t gate = step % 2 == 0 ? i : 3 - i;
-      prefetch(static_cast<const float*>(add_x.residual) +
-                   (backwards ? -step_stride : step_stride) + gate * hidden + units.begin,
-               units.size());
+      prefetch(next_x + rows.begin * batch_stride + gate * hidden + units.begin, units.size());
+      const Range some = part_of(rows.size(), 4, i);
+      for (int64_t b = rows.begin + some.begin; b < rows.begin + some.end; ++b) {
+        prefetch<true>(next_h + (d * batch + b) * hidden + units.begin, units.size());
+        if (t.y != nullptr) prefetch<true>(y_of(b), units.size());
+      }
       const Product p{.a = {h + d * batch * hidden, hidden, hidden},
                       .b = t.r + (d * 4 + gate) * gate_floats,
                       .rows = batch,
                       .columns = hidden,
                       .epilogue = add_x.from(0, gate * hidden)};
-      multiply(cpu, p, {0, batch}, units);
+      multiply(cpu, p, rows, units);
     }
-    for (int64_t b = 0; b < batch; ++b) {
+    for (int64_t b = rows.begin; b < rows.end; ++b) {
       const int64_t state = (d * batch + b) * hidden + units.begin;
       const bool live = t.lengths == nullptr || time < t.lengths[b];
       if (live) {
-        const float* bias = t.bias == nullptr ? nullptr : t.bias + d * 8 * hidden + units.begin;
-        cpu.simd.lstm_cells({units.size(), hidden, sums + b * 4 * hidden + units.begin, bias,
+        cpu.simd.lstm_cells({units.size(), hidden, sums + b * 4 * hidden + units.begin,
                              cell + state, next_h + state});
       } else {
         std::copy_n(h + state, units.size(), next_h + state);
@@ -99,9 +111,16 @@ void Lstm::run(const Cpu& cpu, Team& team, const Tensors& t, float* workspace) c
   const int64_t panels = divide_up(hidden, cpu.simd.panel), shares = directions() * panels;
   const int for_all = team.threads_for(steps * cycles);
   const auto for_each = static_cast<int>(std::clamp<int64_t>(shares, 1, team.threads_for(cycles)));
-  if (for_each <= directions()) {  // no thread needs to wait for another
-    team.run(for_all, directions(), [&](int64_t d, int) {
-      for (int64_t step = 0; step < steps; ++step) advance(step, d, {0, hidden});
+  // No thread need wait for another if each has whole sequences. It then reads all the weights of
+  // its direction in every step, which pays if they are in its cache and serve enough rows.
+  const int64_t bands = divide_up(for_all, directions());
+  const bool is_cached = 4 * hidden * hidden <= cpu.cache_floats;
+  const bool by_rows = is_cached && batch / bands > cpu.simd.tile_rows / 2;
+  if (by_rows || for_each <= directions()) {
+    const int64_t parts = std::min(bands, batch);
+    team.run(for_all, directions() * parts, [&](int64_t piece, int) {
+      const Range rows = part_of(batch, parts, piece % parts);
+      for (int64_t step = 0; step < steps; ++step) advance(step, piece / parts, rows, {0, hidden});
     });
   } else {
     team.lockstep(for_each, steps, [&](int64_t step, int part) {
@@ -109,7 +128,7 @@ void Lstm::run(const Cpu& cpu, Team& team, const Tensors& t, float* workspace) c
       for (int64_t d = 0; d < directions(); ++d) {
         const Range units{std::max<int64_t>(own.begin - d * panels, 0) * cpu.simd.panel,
                           std::min((own.end - d * panels) * cpu.simd.panel, hidden)};
-        if (units.size() > 0) advance(step, d, units);
+        if (units.size() > 0) advance(step, d, {0, batch}, units);
       }
     });
   }

@@ -9,16 +9,15 @@ namespace {
 constexpr int64_t kCyclesPerRow = 40;
 
 void emit_softmax(Builder& builder, const Node& node, const Tensor& in, const Tensor& out) {
-  const bool is_log = node.op == "LogSoftmax";
+  const Variant& simd = builder.cpu().simd;
+  const auto routine = node.op == "LogSoftmax" ? simd.log_softmax : simd.softmax;
   builder.emit({in}, {out}, [=](const Binding& at) -> Task {
     const int64_t columns = at.size(in.dims.back()), rows = at.count(in) / columns;
     at.may_overwrite(in, out);
     return [=](const Frame& f) {
       f.team.split(rows, kCyclesPerRow + columns, [&](Range own) {
-        const float* x = f.data(in) + own.begin * columns;
-        float* y = f.data(out) + own.begin * columns;
-        if (is_log) return f.cpu.simd.log_softmax(x, y, own.size(), columns);
-        f.cpu.simd.softmax({columns}, x, y, own.size());
+        const int64_t offset = own.begin * columns;
+        routine(f.data(in) + offset, f.data(out) + offset, own.size(), columns);
       });
     };
   });
@@ -56,57 +55,25 @@ std::string check_layer_norm(const Graph& graph, const Node& node) {
   return float32_only(graph, node);
 }
 
-void lower_layer_norm(Builder& builder, const Node& node) {
-  const Tensor in = builder.read(node.input(0));
-  const Tensor scale = builder.read(node.input(1)), bias = builder.read(node.input(2));
-  const Tensor out = builder.write(node.output());
-  const float epsilon = node.real("epsilon");
-  builder.emit({in, scale, bias}, {out}, [=](const Binding& at) -> Task {
-    const int64_t columns = at.count(scale), rows = at.count(in) / columns;
-    at.may_overwrite(in, out);
-    return [=](const Frame& f) {
-      const LayerNorm norm{columns, f.data(scale), f.data(bias), epsilon};
-      f.team.split(rows, kCyclesPerRow + columns / 2, [&](Range own) {
-        const int64_t offset = own.begin * columns;
-        f.cpu.simd.layer_norm(norm, f.data(in) + offset, f.data(out) + offset, own.size());
-      });
-    };
-  });
-}
-
-// The steps below make several passes over a band of about this many floats, which stays in the
-// nearest cache meanwhile.
-constexpr int64_t kBand = 4096;
-
 std::string check_rms_norm(const Graph& graph, const Node& node) {
   const yoke_type type = graph.in(node, 1).type;
   return type == YOKE_FLOAT32 ? check_layer_norm(graph, node) : no_kernel(type);
 }
 
-void lower_rms_norm(Builder& builder, const Node& node) {
-  const Tensor in = builder.read(node.input(0)), scale = builder.read(node.input(1));
+void lower_layer_norm(Builder& builder, const Node& node) {
+  const Tensor in = builder.read(node.input(0));
+  const Tensor scale = builder.read(node.input(1)), bias = builder.read(node.input(2));
   const Tensor out = builder.write(node.output());
   const float epsilon = node.real("epsilon");
-  builder.emit({in, scale}, {out}, [=](const Binding& at) -> Task {
-    constexpr int64_t kMostRows = 16;
+  const bool centres = node.op == "LayerNormalization";
+  builder.emit({in, scale, bias}, {out}, [=](const Binding& at) -> Task {
     const int64_t columns = at.count(scale), rows = at.count(in) / columns;
-    const int64_t band = std::clamp<int64_t>(kBand / columns, 1, kMostRows);
-    return [=, multiply = at.cpu.simd.find("Mul")](const Frame& f) {
+    at.may_overwrite(in, out);
+    return [=](const Frame& f) {
+      const LayerNorm norm{columns, f.data(scale), f.data(bias), epsilon, centres};
       f.team.split(rows, kCyclesPerRow + columns / 2, [&](Range own) {
-        for (int64_t top = own.begin; top < own.end; top += band) {
-          const int64_t height = std::min(band, own.end - top);
-          const float* x = f.data(in) + top * columns;
-          float* y = f.data(out) + top * columns;
-          float factors[kMostRows];
-          const auto write_product = [&](const float* left, Strided right) {
-            multiply({height, columns, y, columns, {{left, columns}, right}});
-          };
-          write_product(x, {x, columns});
-          f.cpu.simd.reduce_rows(Reduction::mean, y, height, columns, factors);
-          for (int64_t r = 0; r < height; ++r) factors[r] = 1 / std::sqrt(factors[r] + epsilon);
-          write_product(x, {factors, 1, 0});
-          write_product(y, {f.data(scale), 0, 1});
-        }
+        const int64_t offset = own.begin * columns;
+        f.cpu.simd.layer_norm(norm, f.data(in) + offset, f.data(out) + offset, own.size());
       });
     };
   });
@@ -159,6 +126,7 @@ class Instances {
   }
 
  private:
+  static constexpr int64_t kBand = 4096;  // floats, which stay in the nearest cache for two passes
   static constexpr int64_t kLeastRows = 32;  // so that the moments are few beside the data
 
   int64_t rows_in(int64_t band) const {
@@ -212,7 +180,7 @@ constexpr Operator kOperators[] = {
     {"InstanceNormalization", float32_only, lower_instance_norm},
     {"LayerNormalization", check_layer_norm, lower_layer_norm},
     {"LogSoftmax", float32_only, lower_softmax},
-    {"RMSNormalization", check_rms_norm, lower_rms_norm},
+    {"RMSNormalization", check_rms_norm, lower_layer_norm},
     {"Softmax", float32_only, lower_softmax},
 };
 

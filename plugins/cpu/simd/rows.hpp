@@ -1,5 +1,7 @@
-// Routines that work along rows: softmax, normalisations, reductions and the LSTM's cell.
+// Routines that work along rows: normalisations, reductions and the LSTM's cell.
 #pragma once
+
+#include <type_traits>
 
 #include "epilogue.hpp"
 #include "math.hpp"
@@ -7,21 +9,30 @@
 HWY_BEFORE_NAMESPACE();
 namespace yoke::cpu::HWY_NAMESPACE {
 
+// Rounding errors grow with the length of a chain of additions, so none has more vectors than this.
+inline constexpr int64_t kLongestChain = 256;
+
 // Folds term(i, count) over a row into one vector, in four chains that hide each other's latency.
 template <class Combine, class Term>
 HWY_INLINE Vec fold(int64_t size, Vec identity, Combine combine, Term term) {
-  Vec a = identity, b = identity, c = identity, d = identity;
+  constexpr int64_t kStep = 4 * kLanes;
+  Vec total = identity;
   int64_t i = 0;
-  for (; i + 4 * kLanes <= size; i += 4 * kLanes) {
-    a = combine(a, term(i, kLanes));
-    b = combine(b, term(i + kLanes, kLanes));
-    c = combine(c, term(i + 2 * kLanes, kLanes));
-    d = combine(d, term(i + 3 * kLanes, kLanes));
+  while (i + kStep <= size) {
+    Vec a = identity, b = identity, c = identity, d = identity;
+    for (const int64_t end = std::min(i + kLongestChain * kStep, size); i + kStep <= end;
+         i += kStep) {
+      a = combine(a, term(i, kLanes));
+      b = combine(b, term(i + kLanes, kLanes));
+      c = combine(c, term(i + 2 * kLanes, kLanes));
+      d = combine(d, term(i + 3 * kLanes, kLanes));
+    }
+    total = combine(total, combine(combine(a, b), combine(c, d)));
   }
   for_vectors(size - i, [&](int64_t j, int64_t count) {
-    a = combine(a, first(count, term(i + j, count), identity));
+    total = combine(total, first(count, term(i + j, count), identity));
   });
-  return combine(combine(a, b), combine(c, d));
+  return total;
 }
 
 // The sum of the terms, in every lane.
@@ -29,13 +40,6 @@ template <class Term>
 HWY_INLINE Vec sum_row(int64_t size, Term term) {
   return sum_of_lanes(fold(
       size, zero(), [](Vec a, Vec b) { return a + b; }, term));
-}
-
-// The largest term. A NaN may be lost here, but still reaches the softmax's sum.
-template <class Term>
-HWY_INLINE float peak_of_row(int64_t size, Term term) {
-  const auto larger = [](Vec a, Vec b) { return hn::Max(a, b); };
-  return hn::GetLane(hn::MaxOfLanes(kFloats, fold(size, splat(-kInfinity), larger, term)));
 }
 
 HWY_INLINE float mean_of_row(const float* x, int64_t size) {
@@ -51,102 +55,87 @@ HWY_INLINE float variance_of_row(const float* x, int64_t size, float mean) {
   return hn::GetLane(sum_row(size, square)) / static_cast<float>(size);
 }
 
-// A row's passes each wait for the one before. Taking several rows through each pass together
-// gives the core other work meanwhile.
-inline constexpr int64_t kRowsAtOnce = 8;
+// A short row's passes each wait for the one before. Taking several rows through them side by side
+// gives the core other work meanwhile. Calls body(height, top), where `height` is a constant.
+template <class Body>
+HWY_INLINE void for_bands(int64_t rows, int64_t columns, Body body) {
+  constexpr int kHeight = 4;
+  int64_t top = 0;
+  for (; columns <= kLongestChain * kLanes && top + kHeight <= rows; top += kHeight) {
+    body(std::integral_constant<int, kHeight>(), top);
+  }
+  for (; top < rows; ++top) body(std::integral_constant<int, 1>(), top);
+}
 
-HWY_FLATTEN inline void softmax(const Softmax& given, const float* in, float* out, int64_t rows) {
-  const Softmax s = given;
-  const int64_t n = s.columns;
-  const auto* mask = static_cast<const float*>(s.mask.data);
-  for (int64_t top = 0; top < rows; top += kRowsAtOnce) {
-    const int64_t height = std::min(kRowsAtOnce, rows - top);
-    float peaks[kRowsAtOnce], sums[kRowsAtOnce];
-    for (int64_t r = 0; r < height; ++r) {
-      const float* x = in + (top + r) * n;
-      float* y = out + (top + r) * n;
-      const float* m = mask == nullptr ? nullptr : mask + (top + r) * s.mask.stride;
-      const auto logit = [&](int64_t i, int64_t count) {
-        Vec v = load(x + i, count) * splat(s.scale);
-        if (m != nullptr) v += s.mask.step == 0 ? splat(*m) : load(m + i, count);
-        store(v, y + i, count);
-        return v;
-      };
-      peaks[r] = peak_of_row(n, logit);
-    }
-    for (int64_t r = 0; r < height; ++r) {
-      float* y = out + (top + r) * n;
-      sums[r] = hn::GetLane(sum_row(n, [&](int64_t i, int64_t count) {
-        const Vec v = exp2_nonpositive((load(y + i, count) - splat(peaks[r])) * splat(kLog2E));
-        store(v, y + i, count);
-        return v;
-      }));
-    }
-    for (int64_t r = 0; r < height; ++r) {
-      float* y = out + (top + r) * n;
-      if (s.nan_to_zero && std::isnan(sums[r])) {
-        std::fill_n(y, n, 0.0F);
-        continue;
+// Folds term(row, i, count) over each row of a band into a vector.
+template <int kRows, class Combine, class Term>
+HWY_INLINE void fold_band(Vec (&results)[kRows], int64_t size, Vec identity, Combine combine,
+                          Term term) {
+  if constexpr (kRows == 1) {
+    results[0] =
+        fold(size, identity, combine, [&](int64_t i, int64_t count) { return term(0, i, count); });
+  } else {
+    YOKE_UNROLL
+    for (Vec& result : results) result = identity;
+    for_vectors(size, [&](int64_t i, int64_t count) {
+      YOKE_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        results[r] = combine(results[r], first(count, term(r, i, count), identity));
       }
-      const Vec factor = splat(1 / sums[r]);
-      for_vectors(n, [&](int64_t i, int64_t c) { store(load(y + i, c) * factor, y + i, c); });
-    }
+    });
   }
 }
 
-HWY_FLATTEN inline void log_softmax(const float* in, float* out, int64_t rows, int64_t n) {
-  for (int64_t top = 0; top < rows; top += kRowsAtOnce) {
-    const int64_t height = std::min(kRowsAtOnce, rows - top);
-    float peaks[kRowsAtOnce], sums[kRowsAtOnce];
-    for (int64_t r = 0; r < height; ++r) {
-      const float* x = in + (top + r) * n;
-      peaks[r] = peak_of_row(n, [&](int64_t i, int64_t count) { return load(x + i, count); });
-    }
-    for (int64_t r = 0; r < height; ++r) {
-      // The peak's own power of 1 is kept out of the sum, where it would drown the small ones.
-      const float* x = in + (top + r) * n;
-      size_t ties = 0;
-      const Vec rest = sum_row(n, [&](int64_t i, int64_t count) {
-        const Vec shifted = first(count, load(x + i, count) - splat(peaks[r]), splat(-kInfinity));
-        ties += hn::CountTrue(kFloats, shifted == zero());
-        return hn::IfThenZeroElse(shifted == zero(), exp2_nonpositive(shifted * splat(kLog2E)));
-      });
-      sums[r] = hn::GetLane(rest) + (static_cast<float>(ties) - 1);
-    }
-    for_vectors(height,
-                [&](int64_t r, int64_t c) { store(log1p(load(sums + r, c)), sums + r, c); });
-    for (int64_t r = 0; r < height; ++r) {
-      const int64_t start = (top + r) * n;
-      const Vec peak = splat(peaks[r]), log_sum = splat(sums[r]);
-      for_vectors(n, [&](int64_t i, int64_t count) {
-        store(load(in + start + i, count) - peak - log_sum, out + start + i, count);
-      });
-    }
-  }
+// The sum of each row's terms, in every lane.
+template <int kRows, class Term>
+HWY_INLINE void sum_band(Vec (&sums)[kRows], int64_t size, Term term) {
+  fold_band(
+      sums, size, zero(), [](Vec a, Vec b) { return a + b; }, term);
+  YOKE_UNROLL
+  for (Vec& sum : sums) sum = sum_of_lanes(sum);
 }
 
 HWY_FLATTEN inline void layer_norm(const LayerNorm& given, const float* in, float* out,
                                    int64_t rows) {
   const LayerNorm norm = given;
   const int64_t n = norm.columns;
-  for (int64_t top = 0; top < rows; top += kRowsAtOnce) {
-    const int64_t height = std::min(kRowsAtOnce, rows - top);
-    float means[kRowsAtOnce], variances[kRowsAtOnce];
-    for (int64_t r = 0; r < height; ++r) means[r] = mean_of_row(in + (top + r) * n, n);
-    for (int64_t r = 0; r < height; ++r) {
-      variances[r] = variance_of_row(in + (top + r) * n, n, means[r]);
+  const auto size = static_cast<float>(n);
+  for_bands(rows, n, [&](auto height, int64_t top) {
+    constexpr int kRows = decltype(height)::value;
+    const float* x = in + top * n;
+    float* y = out + top * n;
+    Vec means[kRows], factors[kRows];
+    sum_band(means, norm.centres ? n : 0,
+             [&](int r, int64_t i, int64_t count) { return load(x + r * n + i, count); });
+    YOKE_UNROLL
+    for (Vec& mean : means) mean = splat(hn::GetLane(mean) / size);
+    const auto centred = [&](int r, int64_t i, int64_t count) {
+      return load(x + r * n + i, count) - means[r];
+    };
+    // The next band arrives behind the passes that find this one in the cache.
+    const int64_t ahead = top + 2 * kRows <= rows ? kRows * n : 0;
+    sum_band(factors, n, [&](int r, int64_t i, int64_t count) {
+      __builtin_prefetch(x + ahead + kRows * i + r * kLanes);
+      const Vec distance = centred(r, i, count);
+      return distance * distance;
+    });
+    YOKE_UNROLL
+    for (Vec& factor : factors) {
+      factor = splat(1 / std::sqrt(hn::GetLane(factor) / size + norm.epsilon));
     }
-    for (int64_t r = 0; r < height; ++r) {
-      const float* x = in + (top + r) * n;
-      float* y = out + (top + r) * n;
-      const Vec mean = splat(means[r]), factor = splat(1 / std::sqrt(variances[r] + norm.epsilon));
-      for_vectors(n, [&](int64_t i, int64_t count) {
-        const Vec bias = norm.bias == nullptr ? zero() : load(norm.bias + i, count);
-        const Vec normal = (load(x + i, count) - mean) * factor;
-        store(hn::MulAdd(normal, load(norm.scale + i, count), bias), y + i, count);
-      });
-    }
-  }
+    for_vectors(n, [&](int64_t i, int64_t count) {
+      const Vec scale = load(norm.scale + i, count);
+      const Vec bias = norm.bias == nullptr ? splat(-0.0F) : load(norm.bias + i, count);
+      Vec results[kRows];  // all are read first: a load is slow after a partial store beside it
+      YOKE_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        __builtin_prefetch(y + ahead + kRows * i + r * kLanes, 1);
+        results[r] = hn::MulAdd(centred(r, i, count) * factors[r], scale, bias);
+      }
+      YOKE_UNROLL
+      for (int r = 0; r < kRows; ++r) store(results[r], y + r * n + i, count);
+    });
+  });
 }
 
 // In these two, a single column is treated as a row, to fill the vectors.
@@ -228,12 +217,15 @@ HWY_FLATTEN inline void reduce_columns(Reduction reduction, const float* in, int
     for (int64_t top = 0; top < rows; top += kBand) {
       const int64_t bottom = std::min(top + kBand, rows);
       for_vectors(columns, [&](int64_t i, int64_t count) {
-        Vec even = splat(identity), odd = even;
-        for (int64_t r = top; r < bottom; r += 2) {
-          even = combine(even, load(in + r * stride + i, count));
-          if (r + 1 < bottom) odd = combine(odd, load(in + (r + 1) * stride + i, count));
+        const auto row = [&](int64_t r) { return load(in + r * stride + i, count); };
+        Vec total = splat(identity);
+        int64_t r = top;
+        for (; r + 4 <= bottom; r += 4) {
+          const Vec pair = combine(row(r), row(r + 1)), other = combine(row(r + 2), row(r + 3));
+          total = combine(total, combine(pair, other));
         }
-        store(combine(load(out + i, count), combine(even, odd)), out + i, count);
+        for (; r < bottom; ++r) total = combine(total, row(r));
+        store(combine(load(out + i, count), total), out + i, count);
       });
     }
     for_vectors(columns, [&](int64_t i, int64_t count) {
@@ -242,19 +234,18 @@ HWY_FLATTEN inline void reduce_columns(Reduction reduction, const float* in, int
   });
 }
 
-HWY_FLATTEN inline void lstm_cells(const Cells& cells) {
+// Two passes, each short enough for the core to overlap several vectors of it.
+HWY_FLATTEN inline void lstm_cells(const Cells& given) {
+  const Cells cells = given;
+  const auto gate = [&](int64_t index, int64_t i, int64_t count) {
+    return load(cells.gates + index * cells.gate_stride + i, count);
+  };
   for_vectors(cells.count, [&](int64_t i, int64_t count) {
-    const auto gate = [&](int64_t index) {
-      const int64_t at = index * cells.gate_stride + i;
-      const Vec sum = load(cells.gates + at, count);
-      if (cells.bias == nullptr) return sum;
-      return sum + load(cells.bias + at, count) +
-             load(cells.bias + at + 4 * cells.gate_stride, count);
-    };
-    const Vec state = hn::MulAdd(sigmoid(gate(2)), load(cells.state + i, count),
-                                 sigmoid(gate(0)) * tanh(gate(3)));
-    store(state, cells.state + i, count);
-    store(sigmoid(gate(1)) * tanh(state), cells.hidden + i, count);
+    const Vec kept = gated(load(cells.state + i, count), gate(2, i, count), 1);
+    store(kept + gated(tanh(gate(3, i, count)), gate(0, i, count), 1), cells.state + i, count);
+  });
+  for_vectors(cells.count, [&](int64_t i, int64_t count) {
+    store(gated(tanh(load(cells.state + i, count)), gate(1, i, count), 1), cells.hidden + i, count);
   });
 }
 

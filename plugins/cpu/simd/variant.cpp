@@ -4,6 +4,7 @@
 #include "copy.hpp"
 #include "maps.hpp"
 #include "rows.hpp"
+#include "softmax.hpp"
 #include "tile.hpp"
 #include "window.hpp"
 #include "winograd.hpp"
@@ -22,6 +23,7 @@ constinit const Variant YOKE_VARIANT{
     .winograd_input = isa::winograd_input,
     .winograd_output = isa::winograd_output,
     .pool = isa::pool,
+    .weigh = isa::weigh,
     .softmax = isa::softmax,
     .log_softmax = isa::log_softmax,
     .layer_norm = isa::layer_norm,

@@ -149,12 +149,13 @@ struct Points {
 enum class Pooling { max, max_of_bytes, average, average_with_padding };
 enum class Reduction { sum, mean, max, min };
 
-// softmax(scale * x + mask) along each row.
-struct Softmax {
-  int64_t columns = 0;
+// Rows of attention's scores, each with room for a whole number of vectors.
+struct Scores {
+  float* data = nullptr;
+  int64_t rows = 0, columns = 0, stride = 0;
   float scale = 1;
-  Strided mask;  // optional; its step is 0 or 1
-  bool nan_to_zero = false;
+  Strided mask;           // its step is 0 or 1
+  float* sums = nullptr;  // one for each row
 };
 
 struct LayerNorm {
@@ -162,6 +163,7 @@ struct LayerNorm {
   const float* scale = nullptr;
   const float* bias = nullptr;  // optional
   float epsilon = 0;
+  bool centres = true;  // whether the mean is subtracted
 };
 
 // (x - mean) * factor + bias, with an entry of each for each column.
@@ -172,12 +174,10 @@ struct ColumnNorm {
   const float* bias = nullptr;
 };
 
-// One step of `count` LSTM units. Gates i, o, f and c lie `gate_stride` apart in `gates`, and the
-// eight parts of ONNX's bias likewise in `bias`.
+// One step of `count` LSTM units. Gates i, o, f and c lie `gate_stride` apart in `gates`.
 struct Cells {
   int64_t count = 0, gate_stride = 0;
   const float* gates = nullptr;
-  const float* bias = nullptr;  // optional
   float* state = nullptr;
   float* hidden = nullptr;
 };
@@ -226,7 +226,9 @@ struct Variant {
   void (*winograd_output)(const Window&, const Points& sums, Range squares, int64_t features,
                           const Epilogue&);
   void (*pool)(const Window&, Pooling, const float* in, float* out, Range lines);
-  void (*softmax)(const Softmax&, const float* in, float* out, int64_t rows);
+  // Turns scores into softmax(scale * score + mask), less its division by the sums.
+  void (*weigh)(const Scores&);
+  void (*softmax)(const float* in, float* out, int64_t rows, int64_t columns);
   void (*log_softmax)(const float* in, float* out, int64_t rows, int64_t columns);
   void (*layer_norm)(const LayerNorm&, const float* in, float* out, int64_t rows);
   void (*column_moments)(const float* in, int64_t rows, int64_t columns, float* means,

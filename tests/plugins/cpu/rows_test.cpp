@@ -9,7 +9,7 @@ namespace {
 YOKE_FOR_EACH_VARIANT(RowsTest);
 
 constexpr int64_t kRows = 11;
-constexpr int64_t kWidths[] = {1, 3, 16, 67, 200};
+constexpr int64_t kWidths[] = {1, 3, 16, 67, 200, 4099};
 
 TEST_P(RowsTest, Softmax) {
   for (const int64_t n : kWidths) {
@@ -18,7 +18,7 @@ TEST_P(RowsTest, Softmax) {
     in[n] = -kInfinity;
     std::fill_n(&in[2 * n], n, -kInfinity);
     std::fill_n(&in[3 * n], n, std::numeric_limits<float>::lowest());
-    simd().softmax({n}, in.data(), out.data(), kRows);
+    simd().softmax(in.data(), out.data(), kRows, n);
     Doubles expected(in.begin(), in.end());
     for (auto row = expected.begin(); row != expected.end(); row += n) {
       const double peak = *std::max_element(row, row + n);
@@ -88,6 +88,28 @@ TEST_P(RowsTest, LayerNormFarFromZero) {
     }
     EXPECT_TRUE(is_close(out, expected, 1e-4)) << n;
   }
+}
+
+TEST_P(RowsTest, RmsNormInPlace) {
+  for (const int64_t n : kWidths) {
+    Floats data = random(kRows * n);
+    const Floats scale = random(n);
+    Doubles expected(data.begin(), data.end());
+    for (auto row = expected.begin(); row != expected.end(); row += n) {
+      const double size = std::sqrt(std::inner_product(row, row + n, row, 0.0) / n + 0.01);
+      for (int64_t i = 0; i < n; ++i) row[i] = row[i] / size * scale[i];
+    }
+    simd().layer_norm({n, scale.data(), nullptr, 0.01F, false}, data.data(), data.data(), kRows);
+    EXPECT_TRUE(is_close(data, expected)) << n;
+  }
+}
+
+// Equal terms all round the same way.
+TEST_P(RowsTest, LongSumStaysAccurate) {
+  const Floats in(1 << 22, 1.1F);
+  Floats mean = unwritten(1);
+  simd().reduce_rows(Reduction::mean, in.data(), 1, std::ssize(in), mean.data());
+  EXPECT_TRUE(is_close(mean, {in[0]}, 2e-5));
 }
 
 double plain_reduction(Reduction reduction, const float* in, int64_t count, int64_t step) {

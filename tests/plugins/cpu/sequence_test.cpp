@@ -51,6 +51,8 @@ TEST_P(SequenceTest, Attention) {
       {2, 7, 1, 5, 3, 2, {35, 5, 0}, 1, 1, true, true},
       {1, 2, 3, 37, 19, 16, {0, 0, 37}, 1, 0.2F, false, true},
       {1, 1, 4, 1, 2, 2, {0, 0, 1}, 0, 1, false, false},
+      {1, 9, 30, 33, 16, 5, {0, 0, 1}, 0, 0.2F, true, true},
+      {1, 2, 5, 0, 4, 4, {}, 1, 1, true, true},
       {1, 2, 3, 0, 4, 4, {}, 1, 1, false, false},
   };
   for (const Attention& a : cases) {
@@ -105,7 +107,8 @@ LstmResults plain_lstm(const Lstm& l, const Lstm::Tensors& t) {
 TEST_P(SequenceTest, Lstm) {
   using enum Recurrence::Direction;
   for (const Lstm& l : {Lstm{5, 1, 3, 2, forward}, Lstm{6, 3, 7, 83, reverse},
-                        Lstm{4, 8, 19, 150, both}, Lstm{7, 2, 5, 17, both, true}}) {
+                        Lstm{4, 8, 19, 150, both}, Lstm{4, 3, 19, 150, both},
+                        Lstm{3, 14, 5, 70, forward, true}, Lstm{7, 2, 5, 17, both, true}}) {
     const int64_t rows = l.directions() * 4 * l.hidden,
                   states = l.directions() * l.batch * l.hidden;
     const Floats x = random(l.steps * l.batch * l.inputs), bias = random(2 * rows);
