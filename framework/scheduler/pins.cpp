@@ -122,14 +122,18 @@ std::vector<std::string> apply_pins(Graph& graph, const std::vector<NodeInfo>& n
   return holders;
 }
 
-void apply_precision(Graph& graph, const std::vector<NodeInfo>& nodes, const Options& options) {
-  std::vector<bool> is_spared(nodes.size());
-  if (!options.exact.empty()) {
-    const Matcher match(nodes, options, "exact");
-    for (const std::string& pattern : options.exact) {
-      for (const size_t i : match(pattern).nodes) is_spared[i] = true;
-    }
+std::vector<bool> exact_nodes(const std::vector<NodeInfo>& nodes, const Options& options) {
+  std::vector<bool> is_named(nodes.size());
+  if (options.exact.empty()) return is_named;
+  const Matcher match(nodes, options, "exact");
+  for (const std::string& pattern : options.exact) {
+    for (const size_t i : match(pattern).nodes) is_named[i] = true;
   }
+  return is_named;
+}
+
+void apply_precision(Graph& graph, const std::vector<NodeInfo>& nodes, const Options& options) {
+  const std::vector<bool> is_spared = exact_nodes(nodes, options);
   if (options.precision != Precision::exact) set_precision(graph, options.precision, is_spared);
 }
 

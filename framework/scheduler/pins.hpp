@@ -14,8 +14,11 @@ namespace yoke {
 std::vector<std::string> apply_pins(Graph& graph, const std::vector<NodeInfo>& nodes,
                                     const Options& options, Machine& machine);
 
-// Gives `options.precision` to each node of `graph` that `options.exact` does not name. Throws
-// ConfigError for an entry that matches nothing.
+// For each node, whether `options.exact` names it. Throws ConfigError for an entry that matches
+// nothing.
+std::vector<bool> exact_nodes(const std::vector<NodeInfo>& nodes, const Options& options);
+
+// Gives `options.precision` to each other node of `graph`.
 void apply_precision(Graph& graph, const std::vector<NodeInfo>& nodes, const Options& options);
 
 }  // namespace yoke
