@@ -10,7 +10,7 @@ find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
 find_path(PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
 
 set(sources)
-foreach(folder storage tensor graph ops formats passes devices model scheduler runtime)
+foreach(folder storage tensor graph ops formats passes devices model scheduler runtime quantizer)
   file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(APPEND sources ${found})
 endforeach()

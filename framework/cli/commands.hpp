@@ -10,6 +10,7 @@ void explain_command(const Request& request);
 void run_command(const Request& request);
 void compile_command(const Request& request);
 void cache_command(const Request& request);
+void quantize_command(const Request& request);
 void verify_command(const Request& request);
 void bench_command(const Request& request);
 void tune_command(const Request& request);

@@ -40,7 +40,7 @@ std::vector<std::pair<std::string, int>> count_operators(const Model& model) {
   return sorted;
 }
 
-void print_model_json(const Model& model, bool every_value) {
+void print_model_json(const Model& model, const Request& request) {
   Json operators = Json::object(), nodes = Json::array();
   for (const auto& [op, count] : count_operators(model)) operators[op] = count;
   for (const NodeInfo& node : model.nodes())
@@ -54,7 +54,12 @@ void print_model_json(const Model& model, bool every_value) {
             {"outputs", describe(model.outputs())},
             {"operators", operators},
             {"nodes", nodes}};
-  if (every_value) {
+  if (request.ranges) {
+    Json& ranges = json["ranges"] = Json::array();
+    for (const auto& [name, range] : Calibration::of(model).values)
+      ranges.push_back({{"name", name}, {"low", range.low}, {"high", range.high}});
+  }
+  if (request.every_value) {
     Json& values = json["values"] = Json::array();
     for (const ScopedValue& value : model.values())
       values.emplace_back(describe(value.info))["scope"] = value.scope;
@@ -80,6 +85,13 @@ void print_model(const Model& model, const Request& request) {
     }
   }
   print_table(table);
+  if (request.ranges) {
+    Table ranges{{"value", "low", "high"}};
+    for (const auto& [name, range] : Calibration::of(model).values)
+      ranges.push_back({name, fmt::format("{:.6g}", range.low), fmt::format("{:.6g}", range.high)});
+    print("\n");
+    print_table(ranges);
+  }
   if (!request.every_value) return;
   Table values{{"value", "type and shape", "inside"}};
   for (const ScopedValue& value : model.values())
@@ -94,7 +106,7 @@ void inspect_command(const Request& request) {
   Deployment deployment = deploy(request);
   show_progress("Reading the model");
   const Model model = load_model(deployment, request);
-  request.json ? print_model_json(model, request.every_value) : print_model(model, request);
+  request.json ? print_model_json(model, request) : print_model(model, request);
 }
 
 }  // namespace yoke::cli

@@ -131,6 +131,43 @@ void add_trace(CLI::App& command, Request& request) {
       ->type_name("FILE");
 }
 
+void add_quantize(CLI::App& app, Request& request) {
+  CLI::App& command = add_command(app, "quantize", "Write a model in 8 bits, as standard QDQ ONNX",
+                                  quantize_command, request);
+  QuantizeFlags& flags = request.quantize;
+  command
+      .add_option("samples,--samples", flags.samples, "Typical inputs: .npz, .npy, .jpg or .png")
+      ->type_name("FOLDER");
+  command.add_option("-o,--output", request.output, "Default: the same name with .quantized.onnx")
+      ->type_name("FILE");
+  CLI::Option* saved =
+      command.add_option("--calibration", flags.calibration, "Use these saved ranges")
+          ->type_name("FILE");
+  const auto of_calibration = {
+      command.add_option("--method", flags.method, "For ranges: minmax, percentile or mse")
+          ->type_name("NAME"),
+      command.add_option("--percentile", flags.percentile,
+                         "Of each end of a range; by default 99.999"),
+      command.add_option("--save-calibration", flags.save_calibration, "Save the ranges as .json")
+          ->type_name("FILE"),
+      command.add_flag("--every-value", flags.every_value, "Also observe values that stay floats")};
+  const auto of_activations = {
+      saved, command.add_flag("--signed", flags.signed_activations, "int8 activations, not uint8"),
+      command.add_flag("--all-results", flags.all_results,
+                       "Also those of matrix products, for an NPU"),
+      command.add_flag_callback(
+          "--no-smoothing", [&flags] { flags.smooth = false; },
+          "Leave large channels as they are")};
+  CLI::Option* weights = command.add_flag("--weights-only", flags.weights_only,
+                                          "Of matrix products; needs no samples");
+  for (CLI::Option* option : of_calibration) option->excludes(saved)->excludes(weights);
+  for (CLI::Option* option : of_activations) option->excludes(weights);
+  command.add_option("--bits", flags.bits, "4 or 8")->needs(weights)->capture_default_str();
+  command.add_option("--block", flags.block, "The weights that share a scale")
+      ->needs(weights)
+      ->capture_default_str();
+}
+
 void define_commands(CLI::App& app, Request& request) {
   CLI::App& devices = add_command(app, "devices", "List the devices, and what each can do",
                                   devices_command, request);
@@ -147,6 +184,7 @@ void define_commands(CLI::App& app, Request& request) {
   // Nothing is compiled, so there are no shapes to prepare.
   inspect.remove_option(inspect.get_option("--shapes"));
   inspect.add_flag("--shapes", request.every_value, "List every value's type and shape");
+  inspect.add_flag("--ranges", request.ranges, "List the range of each quantized value");
 
   CLI::App& explain =
       add_command(app, "explain", "Show where each node runs, and why", explain_command, request);
@@ -164,6 +202,8 @@ void define_commands(CLI::App& app, Request& request) {
               compile_command, request)
       .add_option("-o,--output", request.output, "Default: the same name with .yoke")
       ->type_name("FILE");
+
+  add_quantize(app, request);
 
   CLI::App& cache = add_command(app, "cache", "List or clear the cache", cache_command, request);
   cache.get_option("model")->required(false)->description("A deployment file that names the cache");

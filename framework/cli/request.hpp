@@ -16,14 +16,24 @@ struct OptionFlags {
   std::vector<std::string> devices, exact, placement, shapes, memory, plugins, preprocess;
 };
 
+struct QuantizeFlags {
+  std::optional<std::string> samples, calibration, save_calibration, method;
+  std::optional<double> percentile;
+  bool every_value = false, signed_activations = false, all_results = false, smooth = true;
+  bool weights_only = false;
+  int bits = 4, block = 32;
+};
+
 struct Request {
   std::string target;  // a model or a deployment file
   OptionFlags flags;
+  QuantizeFlags quantize;
   bool json = false;
   bool verbose = false;
   bool clear = false;
   bool every_node = false;
   bool every_value = false;
+  bool ranges = false;
   std::vector<std::string> inputs;
   std::optional<std::string> output, trace;
   uint32_t seed = 0;

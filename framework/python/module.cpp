@@ -9,6 +9,7 @@
 #include "devices.hpp"
 #include "model.hpp"
 #include "operators.hpp"
+#include "quantize.hpp"
 #include "session.hpp"
 
 namespace yoke::python {
@@ -87,6 +88,7 @@ NB_MODULE(_native, module) {
   define_operators(module);
   define_cache(module);
   define_session(module);
+  define_quantize(module);
   module.def("as_array", as_array);
   module.def("tune", tune_model, "model"_a, "deployment"_a, "input_feed"_a.none(), "save"_a.none());
   module.def("verify", verify_model, "model"_a, "deployment"_a, "input_feed"_a.none(),

@@ -23,8 +23,10 @@ struct CalibrationOptions {
   bool every_value = false;
   // The bytes of values that may be held at once; if there are more, the samples are run several
   // times. With 0, the size of the model's weights or 512 MiB, whichever is larger.
-  uint64_t memory = 0;
-  Options session;  // for the runs, which are exact whatever its `precision` says
+  uint64_t value_bytes = 0;
+  // The runs are exact, and on the host's device: only threads, cache, plugins and preprocess
+  // count.
+  Options session;
 };
 
 // Of one value, over all samples.
@@ -32,9 +34,9 @@ struct Statistics {
   float min = 0, max = 0;   // of its finite elements
   float low = 0, high = 0;  // the chosen range
   bool finite = true;       // whether all its elements were
-  // If it is the input of a product: the mean of each channel, which lie along `axis`.
-  std::vector<float> means;
+  // If a product reads it: the mean and the largest magnitude of each channel along `axis`.
   int axis = 0;
+  std::vector<float> means, peaks;
 
   bool operator==(const Statistics&) const = default;
 };

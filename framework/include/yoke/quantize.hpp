@@ -12,6 +12,8 @@ struct QuantizeOptions {
   // Also quantizes the results of matrix products, and of all that can follow in codes. An NPU
   // takes no node whose result is a float.
   bool all_results = false;
+  // Where a matrix product's input has a few large channels, a Mul damps them before the rounding.
+  bool smooth = true;
 };
 
 struct WeightOptions {
@@ -46,7 +48,8 @@ struct OutputError {
   double mean = 0, worst = 0;
 };
 
-// How far `changed` is from `original`, for each output that is a tensor. Both run exactly.
+// How far `changed` is from `original`, for each output that is a tensor. Both run as `calibrate`
+// would run them.
 std::vector<OutputError> measure_error(const Model& original, const Model& changed,
                                        const Samples& samples, const Options& options = {},
                                        const Progress& progress = {});

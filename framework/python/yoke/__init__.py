@@ -23,6 +23,16 @@ from ._native import (
 )
 from ._native import version as __version__
 from ._operators import operators, register_operator
+from ._quantize import (
+    Calibration,
+    OutputError,
+    Statistics,
+    calibrate,
+    measure_error,
+    quantizable_nodes,
+    quantize,
+    quantize_weights,
+)
 from ._runs import Event, Trace
 from ._session import Session
 from ._tensor import Shape, Tensor
@@ -44,6 +54,7 @@ else:
 
 __all__ = [
     "CacheEntry",
+    "Calibration",
     "Cancelled",
     "ConfigError",
     "Culprit",
@@ -57,8 +68,10 @@ __all__ = [
     "ModelError",
     "Node",
     "NodeSupport",
+    "OutputError",
     "Session",
     "Shape",
+    "Statistics",
     "Stop",
     "Tensor",
     "Trace",
@@ -67,11 +80,16 @@ __all__ = [
     "ValueInfo",
     "Verification",
     "__version__",
+    "calibrate",
     "clear_cache",
     "compile",
     "devices",
     "list_cache",
+    "measure_error",
     "operators",
+    "quantizable_nodes",
+    "quantize",
+    "quantize_weights",
     "register_operator",
     "tune",
     "verify",

@@ -1,12 +1,13 @@
 """The types of the extension, which module.cpp defines."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._runs import RunOptions
+from ._samples import Progress
 
 _Value: TypeAlias = tuple[str, list[int | str | None], str]
 _Node: TypeAlias = tuple[str, list[str], list[str], dict[str, Any], str]
@@ -113,6 +114,52 @@ class Session:
     def outputs(self) -> list[_Value]: ...
     def explain(self) -> str: ...
 
+class Samples:
+    @staticmethod
+    def from_path(model: Model, deployment: Deployment, path: bytes, /) -> Samples: ...
+    @staticmethod
+    def from_reader(
+        model: Model, deployment: Deployment, count: int, read: Callable[[int], object], /
+    ) -> Samples: ...
+
+class Calibration:
+    samples: int
+    @staticmethod
+    def load(path: bytes, /) -> Calibration: ...
+    @staticmethod
+    def of(model: Model, /) -> Calibration: ...
+    def save(self, path: bytes, /) -> None: ...
+    def method(self) -> str: ...
+    def values(self) -> dict[str, tuple[float, float, float, float, bool]]: ...
+
+def calibrate(
+    model: Model,
+    deployment: Deployment,
+    samples: Samples,
+    method: str | None,
+    percentile: float | None,
+    every_value: bool,
+    value_bytes: int,
+    progress: Progress | None,
+) -> Calibration: ...
+def quantizable_nodes(model: Model, deployment: Deployment, /) -> list[str]: ...
+def quantize(
+    model: Model,
+    deployment: Deployment,
+    calibration: Calibration,
+    signed: bool,
+    all_results: bool,
+    smooth: bool,
+    /,
+) -> Model: ...
+def quantize_weights(model: Model, deployment: Deployment, bits: int, block: int, /) -> Model: ...
+def measure_error(
+    original: Model,
+    changed: Model,
+    deployment: Deployment,
+    samples: Samples,
+    progress: Progress | None,
+) -> list[tuple[str, float, float]]: ...
 def as_array(value: object, /) -> NDArray[Any]: ...
 def devices(model: Model | None, deployment: Deployment) -> list[tuple[Any, ...]]: ...
 def add_plugin_path(path: bytes, /) -> None: ...
