@@ -51,7 +51,7 @@ std::vector<Cpu> available_cpus() {
                     simd,
                     cache_floats(),
                     {simd.f32, bf16 ? narrow.bf16 : Multiplier(),
-                     dot ? narrow.int8_dot : narrow.int8, narrow.bytes, narrow.nibbles}});
+                     dot ? narrow.int8_dot : narrow.int8, simd.bytes, simd.nibbles}});
   };
 #ifdef __x86_64__
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&

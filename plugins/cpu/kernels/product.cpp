@@ -27,6 +27,8 @@ int64_t count_zones(const Cpu& cpu, const Product& p, int64_t count, int threads
   const bool small = p.b_words() <= cpu.cache_floats;
   const int64_t tiles = divide_up(p.rows, cpu.simd.tile_rows);
   if (count >= 4 * threads || count % threads == 0) return 1;
+  const bool is_one_band = p.rows * p.a.length <= cpu.cache_floats / 2;
+  if (p.is_read_by_columns && is_one_band && p.columns % (threads * cpu.simd.panel) == 0) return 1;
   if (tiles >= threads * (small ? kTilesToHideCache : kTilesToHideMemory)) return threads;
 
   // The fewest zones with which the busiest thread has little more than its due.
@@ -48,13 +50,18 @@ Grid choose_grid(const Cpu& cpu, const Product& p, int64_t count, int threads, i
 
   // A band's rows and results stay in the cache while every panel passes over them. Where all the
   // panels stay there too, more bands cost nothing.
-  const bool resident = p.b_words() <= cpu.cache_floats / 4;
+  const bool resident = p.b_words() <= cpu.cache_floats / 4 && !(p.is_read_by_columns && grid.zones == 1);
   const int64_t fitting = divide_up(rows * (p.a.length + (resident ? p.columns : 0)),
                                     cpu.cache_floats / (resident ? 16 : 2));
   const int64_t most = std::max<int64_t>(rows / (kTilesToRepaySlice * cpu.simd.tile_rows), 1);
   grid.bands = std::clamp<int64_t>(resident ? std::max(wanted, fitting) : fitting, 1, most);
   grid.strips = divide_up(wanted, grid.bands);
   if (grid.zones < threads ? panels < 2 * grid.strips : panels < grid.strips) grid.strips = panels;
+  // A single row takes several panels at once.
+  constexpr int64_t kRowPanels = 4;
+  if (rows == 1 && panels > threads) {
+    grid.strips = std::min(grid.strips, threads * std::max<int64_t>(panels / threads / kRowPanels, 1));
+  }
   return grid;
 }
 

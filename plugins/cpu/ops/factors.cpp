@@ -79,8 +79,8 @@ Panels quantized_panels(const Cpu& cpu, const Graph& graph, const Node& node,
   if (!matrix.is_by_column(weights)) {
     panels.block = matrix.follows(weights.grain, false) ? weights.grain.block : 0;
   }
-  if (node.op == "Conv" || !cpu.has(panels.form) || panels.block == 0 ||
-      panels.block % panels.per_word() != 0 || !fills_words(cpu, graph, node, panels.per_word())) {
+  if (node.op == "Conv" || panels.block == 0 || panels.block % panels.per_word() != 0 ||
+      !fills_words(cpu, graph, node, panels.per_word())) {
     return {};
   }
   panels.has_offsets = has_offsets(weights);

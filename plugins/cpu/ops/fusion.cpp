@@ -26,8 +26,8 @@ class Chain {
     while (const Node* next = graph.sole_reader(value_)) {
       if (take_rounding(*next)) continue;
       if (!out_coding_.is_plain() ||
-          (!take_transpose(*next) && !take_per_column(*next) && !take_residual(*next) &&
-           !take_activation(*next) && !take_encoding(*next))) {
+          (!take_transpose(*next) && !take_per_column(*next) && !take_shift(*next) &&
+           !take_residual(*next) && !take_activation(*next) && !take_encoding(*next))) {
         break;
       }
       absorb(*next);
@@ -39,8 +39,10 @@ class Chain {
               .activation = activation_.value_or(Activation{}),
               .out_coding = out_coding_,
               .residual_coding = residual_coding_,
-              .rounding = rounding_};
+              .rounding = rounding_,
+.reader = graph_.sole_reader(value_)};
     fold_terms(builder, tail);
+    if (shift_ >= 0) tail.shift = builder.constant(row_of(shift_));
     if (can_narrow() && only_feeds_bf16()) {
       tail.out = builder.write_as(YOKE_BFLOAT16, value_, layout_);
       tail.out_coding = {Format::bf16};
@@ -114,6 +116,17 @@ class Chain {
     return true;
   }
 
+  bool shifts(const Node& node, int sum) const {
+    return node.op == "Add" && !activation_ && residual_ < 0 && shift_ < 0 &&
+           is_per_column(node.input(node.input(0) == sum ? 1 : 0));
+  }
+
+  bool take_shift(const Node& node) {
+    if (rounding_.is_plain() || !shifts(node, value_)) return false;
+    shift_ = other_input(node);
+    return true;
+  }
+
   // What an Add of `sum` would take as its residual, codes if there are any; or -1.
   int residual_of(const Node& add, int sum) const {
     if (add.op != "Add" || activation_ || residual_ >= 0) return -1;
@@ -148,7 +161,8 @@ class Chain {
     const Node* decoder = sole_decoder(graph_, node);
     if (decoder == nullptr) return false;
     const Node* next = graph_.sole_reader(decoder->output());
-    const bool adds = next != nullptr && residual_of(*next, decoder->output()) >= 0;
+    const bool adds = next != nullptr && (shifts(*next, decoder->output()) ||
+                                          residual_of(*next, decoder->output()) >= 0);
     if (!adds && wants_codes(cpu_, graph_, *decoder)) return false;
     rounding_ = coding_of(node);
     if (activation_) {  // it now follows the rounding
@@ -179,6 +193,13 @@ class Chain {
            });
   }
 
+  // A constant that is_per_column, with an entry for each.
+  std::vector<float> row_of(int constant) const {
+    std::vector<float> entries = sdk::read_reals(graph_, constant);
+    entries.resize(value().dims[column_axis()].value, float{entries[0]});
+    return entries;
+  }
+
   // Makes one scale and one bias of all the constants.
   void fold_terms(Builder& builder, Tail& tail) const {
     std::vector<float> scale = column_scales(graph_, first_, form_), bias;
@@ -190,8 +211,7 @@ class Chain {
     const size_t columns = value().dims[column_axis()].value;
     if (bias_ >= 0) bias = sdk::read_reals(graph_, bias_);
     for (const Term& term : terms_) {
-      std::vector<float> entries = sdk::read_reals(graph_, term.constant);
-      entries.resize(columns, float{entries[0]});
+      const std::vector<float> entries = row_of(term.constant);
       if (term.node->op == "Mul") {
         scale.resize(columns, 1);
         for (size_t i = 0; i < columns; ++i) scale[i] *= entries[i];
@@ -232,7 +252,7 @@ class Chain {
   Form form_;
   int value_;  // the last result that the epilogue has taken on
   Layout layout_, residual_layout_ = Layout::plain;
-  int bias_, residual_ = -1;
+  int bias_, shift_ = -1, residual_ = -1;
   std::vector<Term> terms_;
   std::optional<Activation> activation_;
   Coding rounding_, residual_coding_, out_coding_;

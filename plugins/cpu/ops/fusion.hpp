@@ -7,11 +7,12 @@ namespace yoke::cpu {
 
 // An Epilogue, before its tensors have addresses.
 struct Tail {
-  Tensor out, scale, bias, residual;
+  Tensor out, scale, bias, shift, residual;
   Activation activation;
   int64_t first_column = 0;  // of `out`, which is wider than the product if that is embedded in it
   yoke_dim out_stride{};
   Coding out_coding, residual_coding, rounding;
+  const Node* reader = nullptr;  // of the result, if it has only one
 
   bool is_plain() const {
     return out_coding.is_plain() && residual_coding.is_plain() && rounding.is_plain();
@@ -33,15 +34,16 @@ struct Tail {
             activation,
             out_coding,
             residual_coding,
-            rounding};
+            rounding,
+            f.data(shift)};
   }
 };
 
 // For a node that has a Head. Absorbs, in this order and as far as each result has no other use:
-// constant per-column Add, Sub and Mul; rounding to codes and back; the Add of a tensor that is
-// already computed; an activation; quantization; and a Concat along the columns. Transposes that
-// only rename the layout may come anywhere. A result that only products of bfloat16 read is stored
-// so.
+// constant per-column Add, Sub and Mul; rounding to codes and back, and one more such Add; the Add
+// of a tensor that is already computed; an activation; quantization; and a Concat along the
+// columns. Transposes that only rename the layout may come anywhere. A result that only products of
+// bfloat16 read is stored so.
 Tail fuse_tail(Builder& builder, const Node& node);
 
 // Puts the nodes that fuse_tail would absorb in the group of `node`, which may be any node.

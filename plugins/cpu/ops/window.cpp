@@ -168,7 +168,7 @@ void lower_conv(Builder& builder, const Node& node) {
     return stages_of(at, convolution_at(at), o);
   };
   builder.emit({o.in.data, o.in.scale, o.in.zero, o.in.b_zeros, o.weights, o.tail.scale,
-                o.tail.bias, o.tail.residual},
+                o.tail.bias, o.tail.shift, o.tail.residual},
                {o.tail.out}, bind, {o.in.data, o.tail.out, stages});
 }
 

@@ -69,11 +69,17 @@ class Coder {
         low_(splat(kWhole - coding.zero)),
         high_(splat(kWhole - coding.zero + 255)) {}
 
-  // By ONNX's definition.
-  HWY_INLINE Vec steps(Vec x) const { return bounded(x / splat(scale_) + splat(kWhole)); }
-  // It can differ from that by a step, for a number that is all but halfway between two.
+  // By ONNX's definition. NaN becomes the lowest code.
+  HWY_INLINE Vec steps(Vec x) const {
+    const Vec sum = x / splat(scale_) + splat(kWhole);
+    return hn::Min(HWY_ARCH_X86 ? hn::Max(sum, low_) : hn::IfThenElse(sum > low_, sum, low_),
+                   high_);
+  }
+  // It can differ from that by a step, for a number that is all but halfway between two, and NaN
+  // becomes either end. Comparing integers leaves the multipliers free.
   HWY_INLINE Vec quick_steps(Vec x) const {
-    return bounded(hn::MulAdd(x, splat(1 / scale_), splat(kWhole)));
+    const IntVec sum = bits_of(hn::MulAdd(x, splat(1 / scale_), splat(kWhole)));
+    return with_bits(hn::Min(hn::Max(sum, bits_of(low_)), bits_of(high_)));
   }
   // Makes those clamp their argument too, at no cost.
   HWY_INLINE void clamp_to(float low, float high) {
@@ -92,11 +98,6 @@ class Coder {
 
  private:
   static constexpr float kWhole = 0x1.8p23F;
-
-  // NaN becomes the lowest code.
-  HWY_INLINE Vec bounded(Vec x) const {
-    return hn::Min(HWY_ARCH_X86 ? hn::Max(x, low_) : hn::IfThenElse(x > low_, x, low_), high_);
-  }
 
   float scale_, zero_;
   Vec low_, high_;

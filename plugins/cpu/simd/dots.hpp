@@ -80,25 +80,5 @@ struct Quads : Integers {
 };
 #endif
 
-// Each code of a word becomes a float in turn.
-template <Form kOf>
-struct Codes : Reals {
-  static constexpr Form kForm = kOf;
-  static constexpr int kParts = Panels{kOf}.per_word(), kStep = kParts, kBits = 32 / kParts;
-
-  static HWY_INLINE Vec right(Vec word, int part) {
-#if HWY_TARGET == HWY_AVX3
-    if constexpr (kOf == Form::nibbles) {  // a permutation looks at the low four bits alone
-      const __m512 numbers = _mm512_setr_ps(0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1);
-      const IntVec code = part == 0 ? bits_of(word) : hn::ShiftRightSame(bits_of(word), 4 * part);
-      return Vec{_mm512_maskz_permutexvar_ps(0xFFFF, code.raw, numbers)};
-    }
-#endif
-    const int above = 32 - kBits * (part + 1);
-    const IntVec top = above == 0 ? bits_of(word) : hn::ShiftLeftSame(bits_of(word), above);
-    return hn::ConvertTo(kFloats, hn::ShiftRight<32 - kBits>(top));
-  }
-};
-
 }  // namespace yoke::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

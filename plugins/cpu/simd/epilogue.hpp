@@ -27,26 +27,30 @@ HWY_INLINE void for_tile(Vec (&sums)[kRows][kVectors], int64_t rows, int64_t col
 template <bool kCoded = true, int kRows, int kVectors>
 HWY_INLINE void finish(Vec (&sums)[kRows][kVectors], const Epilogue& e, int64_t row, int64_t column,
                        int64_t rows, int64_t columns) {
-  if (kCoded && e.scale != nullptr && e.bias != nullptr) {
+  const auto add_row = [&](const float* row_of_terms) {
+    if (row_of_terms == nullptr) return;
     for_tile(sums, kRows, columns, [&](Vec& sum, int, int64_t c, int64_t count) {
-      sum = hn::MulAdd(sum, load(e.scale + column + c, count), load(e.bias + column + c, count));
+      sum += load(row_of_terms + column + c, count);
     });
+  };
+  if (e.scale != nullptr) {
+    YOKE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const int64_t c = column + v * kLanes,
+                    count = v + 1 < kVectors ? kLanes : columns - v * kLanes;
+      const Vec scale = load(e.scale + c, count);
+      const Vec bias = e.bias != nullptr ? load(e.bias + c, count) : splat(-0.0F);
+      YOKE_UNROLL
+      for (auto& sum : sums) sum[v] = hn::MulAdd(sum[v], scale, bias);
+    }
   } else {
-    if (e.scale != nullptr) {
-      for_tile(sums, kRows, columns, [&](Vec& sum, int, int64_t c, int64_t count) {
-        sum *= load(e.scale + column + c, count);
-      });
-    }
-    if (e.bias != nullptr) {
-      for_tile(sums, kRows, columns, [&](Vec& sum, int, int64_t c, int64_t count) {
-        sum += load(e.bias + column + c, count);
-      });
-    }
+    add_row(e.bias);
   }
   if (kCoded && !e.rounding.is_plain()) {
     const Coder coder(e.rounding);
     for_tile(sums, kRows, columns,
              [&](Vec& sum, auto...) { sum = coder.real_of(coder.quick_steps(sum)); });
+    add_row(e.shift);
   }
 
   const auto add_residual = [&]<class T>(T, auto read) {

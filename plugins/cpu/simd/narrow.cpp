@@ -1,5 +1,6 @@
 // Fills the table YOKE_NARROW. The build compiles this file once for each instruction set.
 #include "dots.hpp"
+#include "panels.hpp"
 
 namespace yoke::cpu {
 namespace {
@@ -18,8 +19,7 @@ constinit const NarrowVariant YOKE_NARROW {
 #if HWY_ARCH_X86
   .int8 = kMultiplier<isa::WidenedQuads>,
 #endif
-  .int8_dot = kMultiplier<isa::Quads>, .bytes = {isa::multiply<isa::Codes<Form::bytes>>},
-  .nibbles = {isa::multiply<isa::Codes<Form::nibbles>>},
+  .int8_dot = kMultiplier<isa::Quads>,
 };
 
 }  // namespace yoke::cpu

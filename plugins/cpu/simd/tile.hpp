@@ -1,8 +1,5 @@
-// The register tile under every matrix product, and the loops that feed it from one core's caches.
+// The register tile under every matrix product.
 #pragma once
-
-#include <array>
-#include <utility>
 
 #include "epilogue.hpp"
 
@@ -13,14 +10,13 @@ namespace yoke::cpu::HWY_NAMESPACE {
 inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = kRegisters / 8;
 inline constexpr int64_t kPanel = kTileVectors * kLanes;
-// A single row has too few sums in a panel to keep the core busy, so it takes several at once.
-inline constexpr int kRowVectors = 8;
-
+inline constexpr int64_t kRowLead = 256;  // words by which a single row's prefetching leads
 // Sums that cannot go straight to the result wait in a stage of this many rows of a panel.
 inline constexpr int64_t kStageRows = 32 * kTileRows;
 
 // How the tile multiplies a word of a by a vector of words of b: in kParts steps, each of which
-// adds left(a) times right(b). It then moves on by kStep words of a. The others are in dots.hpp.
+// adds left(a) times right(b). It then moves on by kStep words of a. Those for narrow left factors
+// are in dots.hpp.
 struct Reals {
   static constexpr Form kForm = Form::f32;
   static constexpr int kParts = 1, kStep = 1;
@@ -28,6 +24,26 @@ struct Reals {
   static HWY_INLINE Vec left(Vec word, int /*part*/) { return word; }
   static HWY_INLINE Vec right(Vec word, int /*part*/) { return word; }
   static HWY_INLINE Vec add(Vec x, Vec w, Vec sum) { return hn::MulAdd(x, w, sum); }
+};
+
+// Each code of a word becomes a float in turn.
+template <Form kOf>
+struct Codes : Reals {
+  static constexpr Form kForm = kOf;
+  static constexpr int kParts = Panels{kOf}.per_word(), kStep = kParts, kBits = 32 / kParts;
+
+  static HWY_INLINE Vec right(Vec word, int part) {
+#if HWY_TARGET == HWY_AVX3
+    if constexpr (kOf == Form::nibbles) {  // a permutation looks at the low four bits alone
+      const __m512 numbers = _mm512_setr_ps(0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1);
+      const IntVec code = part == 0 ? bits_of(word) : hn::ShiftRightSame(bits_of(word), 4 * part);
+      return Vec{_mm512_maskz_permutexvar_ps(0xFFFF, code.raw, numbers)};
+    }
+#endif
+    const int above = 32 - kBits * (part + 1);
+    const IntVec top = above == 0 ? bits_of(word) : hn::ShiftLeftSame(bits_of(word), above);
+    return hn::ConvertTo(kFloats, hn::ShiftRight<32 - kBits>(top));
+  }
 };
 
 // Walks the starts of consecutive rows without dividing.
@@ -191,9 +207,10 @@ HWY_FLATTEN void multiply_tile(Pass& pass, int64_t row, float* stage) {
   const int64_t* run = pass.runs;
   const int64_t ahead_step = pass.ahead_step, panel_stride = pass.panel_stride;
   uintptr_t ahead = pass.ahead;
-  const auto words = [&](int v) {
-    return load(b + v / kTileVectors * panel_stride + v % kTileVectors * kLanes);
+  const auto place = [&](int v) {
+    return b + v / kTileVectors * panel_stride + v % kTileVectors * kLanes;
   };
+  const auto words = [&](int v) { return load(place(v)); };
   [[maybe_unused]] Vec scales[kVectors], offsets[kVectors];
   const auto add_part = [&](int64_t k, int part) {
     Vec weights[kVectors];
@@ -227,19 +244,19 @@ HWY_FLATTEN void multiply_tile(Pass& pass, int64_t row, float* stage) {
     for (const int64_t end = k + count; k != end; k += Dot::kStep, b += kWidth) {
       __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
       ahead += ahead_step;
-      if constexpr (kHasBlocks && kRows > 1) {
-#pragma GCC unroll 1
-        for (int part = 0; part < Dot::kParts; ++part) add_part(k, part);
-      } else {
+      if constexpr (kRows == 1) {  // it would otherwise wait for memory
         YOKE_UNROLL
-        for (int part = 0; part < Dot::kParts; ++part) add_part(k, part);
+        for (int v = 0; v < kVectors; v += divide_up(kLineFloats, kLanes))
+          __builtin_prefetch(place(v) + kRowLead);
       }
+      YOKE_UNROLL
+      for (int part = 0; part < Dot::kParts; ++part) add_part(k, part);
     }
   }
   pass.ahead = ahead;
 
   // The epilogue is much code, so only the tiles that do most of the work have it in them.
-  if constexpr (kIsReal || (kRows == kTileRows && !kHasBlocks)) {
+  if constexpr (kIsReal || kRows == kTileRows) {
     if (HWY_LIKELY(pass.finishes)) {
       if constexpr (Dot::kForm == Form::int8) make_real(sums, pass.product->offsets.factor);
       return finish<!kIsReal>(sums, e, row, pass.column, kRows, pass.columns);
@@ -247,112 +264,6 @@ HWY_FLATTEN void multiply_tile(Pass& pass, int64_t row, float* stage) {
   }
   for_tile(sums, kRows, 0, [&](Vec& sum, int r, int64_t c, int64_t) { store(sum, staged(r, c)); });
   if (pass.is_last) drain<Dot>(pass, row, kRows, stage);
-}
-
-// The tile of r rows and v vectors is entry (v - 1) * kTileRows + r - 1.
-template <class Dot, size_t... kIndex>
-constexpr auto list_tiles(std::index_sequence<kIndex...>) {
-  return std::array{&multiply_tile<Dot, kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
-}
-template <class Dot>
-inline constexpr auto kTiles =
-    list_tiles<Dot>(std::make_index_sequence<kTileRows * kTileVectors>());
-template <class Dot>
-inline constexpr auto kRowTile = &multiply_tile<Dot, 1, kRowVectors>;
-
-// `tile_of` holds the tiles of the pass's width.
-HWY_INLINE void sweep(Pass& pass, const auto* tile_of, Range rows, float* stage) {
-  constexpr int64_t kRowsToActivate = 4 * kTileRows;  // few enough to be in the nearest cache
-  const int64_t stage_stride = pass.is_first && pass.is_last ? 0 : kPanel;
-  for (int64_t row = rows.begin, top = row; row < rows.end;) {
-    // A tile of one or two rows would wait on its sums and loads, so it shares with the one before.
-    const int64_t left = rows.end - row;
-    const bool shares = left > kTileRows && left <= kTileRows + 2;
-    const int64_t height = shares ? left / 2 : std::min<int64_t>(kTileRows, left);
-    tile_of[height - 1](pass, row, stage + (row - rows.begin) * stage_stride);
-    row += height;
-    if (!pass.is_last || (row - top < kRowsToActivate && row < rows.end)) continue;
-    activate(pass.product->epilogue, top, pass.column, row - top, pass.columns);
-    top = row;
-  }
-}
-
-// Takes the rows through every panel, in slices of at most that depth.
-template <class Dot>
-HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64_t slice) {
-  constexpr bool kHasBlocks = Dot::kStep > 1;
-  const int64_t depth = p.a.depth(), tiles = divide_up(rows.size(), kTileRows);
-  const int64_t panel_rows = Dot::kForm == Form::f32 ? depth : p.panels.rows(depth);
-  const RowCursor top(p.a, rows.begin);
-  const Epilogue& e = p.epilogue;
-  const bool finishes = Dot::kForm == Form::f32
-                            ? e.is_plain()
-                            : p.offsets.b_zeros == nullptr &&
-                                  (e.activation.map == nullptr || e.out_coding.is_plain());
-  HWY_ALIGN_MAX float stage[kStageRows * kPanel], start[kRowVectors * kLanes];
-
-  for (int64_t column = columns.begin, width = 0; column < columns.end; column += width) {
-    const bool is_wide = rows.size() == 1 && column + kRowVectors * kLanes <= columns.end;
-    width = is_wide ? kRowVectors * kLanes : std::min(kPanel, p.columns - column);
-    const int64_t row_words = std::min(round_up(width, kLanes), kPanel);
-    const auto* tile_of =
-        is_wide ? &kRowTile<Dot> : &kTiles<Dot>[(row_words / kLanes - 1) * kTileRows];
-    const float* panel = p.b + column * panel_rows;
-    if constexpr (Dot::kForm == Form::int8) {
-      for (int64_t c = 0; c < width; c += kLanes) {
-        const Vec sums =
-            load(panel + c / kPanel * kPanel * panel_rows + depth * row_words + c % kPanel);
-        store(with_bits(bits_of(sums) * hn::Set(kInts, Dot::kLowered - p.offsets.a_zero)),
-              start + c);
-      }
-    }
-    int64_t k = 0;
-    do {
-      const int64_t count = std::min(slice, depth - k);
-      const float* b = panel + k * row_words;
-      Pass pass{
-          .product = &p,
-          .cursor = top,
-          .runs = p.a.runs.data() + (k == 0 ? 0 : k / p.a.length),
-          .skip = k == 0 ? 0 : k % p.a.length,
-          .length = kHasBlocks ? p.panels.block : p.a.length,
-          .depth = count,
-          .b = b,
-          .panel_stride = kPanel * panel_rows,
-          .column = column,
-          .columns = width,
-          .is_first = k == 0,
-          .is_last = k + count == depth,
-          .finishes = finishes && k + count == depth,
-          .start = start,
-          .ahead = reinterpret_cast<uintptr_t>(k + count == depth ? panel + panel_rows * row_words
-                                                                  : b + count * row_words),
-          .ahead_step =
-              tiles > 1 ? std::min(kCacheLine, divide_up(kPanel * sizeof(float), tiles)) : 0,
-      };
-      if (!p.upcoming.empty() && count > 0) {
-        pass.ahead = reinterpret_cast<uintptr_t>(p.upcoming.data());
-        pass.ahead_step = divide_up(p.upcoming.size_bytes(), tiles * count);
-      }
-      sweep(pass, tile_of, rows, stage);
-      k += count;
-    } while (k < depth);
-  }
-}
-
-template <class Dot>
-void multiply(const Product& p, Range rows, Range columns, int64_t max_depth) {
-  const int64_t depth = p.a.depth();
-  // Blocks are small enough to stay whole. The rows of a product in slices must fit the stage.
-  const bool is_whole = Dot::kStep > 1 || depth <= max_depth;
-  const int64_t slice = is_whole ? depth : divide_up(depth, divide_up(depth, max_depth));
-  const int64_t height =
-      is_whole || rows.size() <= kStageRows
-          ? rows.size()
-          : round_up(divide_up(rows.size(), divide_up(rows.size(), kStageRows)), kTileRows);
-  for (int64_t top = rows.begin; top < rows.end; top += height) {
-    multiply_band<Dot>(p, {top, std::min(top + height, rows.end)}, columns, slice);
-  }
 }
 
 // The tile's arithmetic with no memory traffic: the roof that it is measured against.

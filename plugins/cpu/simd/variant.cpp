@@ -3,9 +3,9 @@
 
 #include "copy.hpp"
 #include "maps.hpp"
+#include "panels.hpp"
 #include "rows.hpp"
 #include "softmax.hpp"
-#include "tile.hpp"
 #include "window.hpp"
 #include "winograd.hpp"
 
@@ -18,6 +18,8 @@ constinit const Variant YOKE_VARIANT{
     .tile_rows = isa::kTileRows,
     .panel = isa::kPanel,
     .f32 = {isa::multiply<isa::Reals>, isa::spin<isa::Reals>},
+    .bytes = {isa::multiply<isa::Codes<Form::bytes>>},
+    .nibbles = {isa::multiply<isa::Codes<Form::nibbles>>},
     .depthwise = isa::depthwise,
     .winograd_filter = isa::winograd_filter,
     .winograd_input = isa::winograd_input,

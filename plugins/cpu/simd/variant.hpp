@@ -57,9 +57,10 @@ struct Activation {
   Parameters parameters;
 };
 
-// What becomes of a matrix of sums: out = map(clamp(round(sum * scale + bias) + residual)).
-// `scale` and `bias` have one entry for each column. Any of the three terms may be null. Only the
-// tile can follow a map by a narrow format.
+// What becomes of a matrix of sums:
+//   out = map(clamp(round(sum * scale + bias) + shift + residual))
+// `scale`, `bias` and `shift` have one entry for each column. Any term may be null. Only the tile
+// can follow a map by a narrow format.
 struct Epilogue {
   void* out = nullptr;
   int64_t out_stride = 0;
@@ -70,6 +71,7 @@ struct Epilogue {
   Activation activation;
   Coding out_coding, residual_coding;
   Coding rounding;  // if it has codes, `round` gives the nearest number that one stands for
+  const float* shift = nullptr;  // only with rounding
 
   bool is_plain() const {
     return out_coding.is_plain() && residual_coding.is_plain() && rounding.is_plain();
@@ -82,6 +84,7 @@ struct Epilogue {
         static_cast<std::byte*>(out) + (row * out_stride + column) * size_of(out_coding.format);
     if (scale != nullptr) moved.scale += column;
     if (bias != nullptr) moved.bias += column;
+    if (shift != nullptr) moved.shift += column;
     if (residual != nullptr) {
       moved.residual = static_cast<const std::byte*>(residual) +
                        (row * residual_stride + column) * size_of(residual_coding.format);
@@ -121,7 +124,8 @@ struct Product {
   // What to fetch from memory meanwhile. By default it is the next slice of b.
   std::span<const float> upcoming;
   Panels panels;
-  Offsets offsets;
+ Offsets offsets;
+ bool is_read_by_columns = false;  // whether the threads will next share its result that way
 
   int64_t b_words() const { return panels.rows(a.depth()) * columns; }
 };
@@ -202,7 +206,7 @@ struct Multiplier {
 
 // `bf16` and `int8_dot` need an extension of the instruction set. Any may be missing.
 struct NarrowVariant {
-  Multiplier bf16, int8, int8_dot, bytes, nibbles;
+  Multiplier bf16, int8, int8_dot;
 };
 
 struct Variant {
@@ -210,7 +214,7 @@ struct Variant {
   int64_t tile_rows;  // the register tile is tile_rows by panel floats
   int64_t panel;
 
-  Multiplier f32;
+  Multiplier f32, bytes, nibbles;
   // `lines` counts output lines through all images. The weights are [turn, tap, channel], in
   // panels. With several turns, each group of so many channels is convolved densely: its sums move
   // on by one channel, in a circle, after each turn but the last. The residual must not be the

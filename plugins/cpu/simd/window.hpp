@@ -1,6 +1,7 @@
 // Depthwise convolution and pooling, with channels along the lanes of a vector.
 #pragma once
 
+#include <array>
 #include <bit>
 
 #include "tile.hpp"

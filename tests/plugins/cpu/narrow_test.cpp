@@ -125,7 +125,6 @@ TEST_P(NarrowTest, TheLargestCodesDoNotSaturate) {
 }
 
 TEST_P(NarrowTest, WeightsInBlocks) {
-  if (!cpu().has(Form::bytes)) GTEST_SKIP();
   for (const Size size : sizes_for(cpu(), 4)) {
     for (const int choice : {0, 3, 5, 6}) {
       const bool transposed = (choice & 1) != 0, has_offsets = (choice & 2) != 0;

@@ -1,0 +1,171 @@
+// The loops that feed the register tile from one core's caches.
+#pragma once
+
+#include <array>
+#include <utility>
+
+#include "tile.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace yoke::cpu::HWY_NAMESPACE {
+
+// Codes in blocks are read by tiles of one row; more rows share the work of expanding them.
+template <class Dot>
+inline constexpr int kMostRows = Dot::kStep > 1 ? 1 : kTileRows;
+
+// The tile of r rows and v vectors is entry (v - 1) * kMostRows + r - 1.
+template <class Dot, size_t... kIndex>
+constexpr auto list_tiles(std::index_sequence<kIndex...>) {
+  return std::array{
+      &multiply_tile<Dot, kIndex % kMostRows<Dot> + 1, kIndex / kMostRows<Dot> + 1>...};
+}
+template <class Dot>
+inline constexpr auto kTiles =
+    list_tiles<Dot>(std::make_index_sequence<kMostRows<Dot> * kTileVectors>());
+
+// A single row has too few sums in a panel to keep the core busy, and too few streams to keep the
+// memory busy, so it takes up to four panels at once. Blocks need registers for their scales.
+template <class Dot>
+inline constexpr int kRowPanels = Dot::kStep > 1 ? 2 : 4;
+template <class Dot>
+inline constexpr std::array kRowTiles{&multiply_tile<Dot, 1, 2 * kTileVectors>,
+                                      &multiply_tile<Dot, 1, std::min(3, kRowPanels<Dot>) * kTileVectors>,
+                                      &multiply_tile<Dot, 1, kRowPanels<Dot> * kTileVectors>};
+
+// `tile_of` holds the tiles of the pass's width.
+HWY_INLINE void sweep(Pass& pass, const auto* tile_of, Range rows, float* stage) {
+  constexpr int64_t kRowsToActivate = 4 * kTileRows;  // few enough to be in the nearest cache
+  const int64_t stage_stride = pass.is_first && pass.is_last ? 0 : kPanel;
+  for (int64_t row = rows.begin, top = row; row < rows.end;) {
+    // A tile of one or two rows would wait on its sums and loads, so it shares with the one before.
+    const int64_t left = rows.end - row;
+    const bool shares = left > kTileRows && left <= kTileRows + 2;
+ const int64_t height = shares ? left / 2 : std::min<int64_t>(kTileRows, left);
+    tile_of[height - 1](pass, row, stage + (row - rows.begin) * stage_stride);
+    row += height;
+    if (!pass.is_last || (row - top < kRowsToActivate && row < rows.end)) continue;
+    activate(pass.product->epilogue, top, pass.column, row - top, pass.columns);
+    top = row;
+  }
+}
+
+inline constexpr int64_t kExpandedDepth = 256;
+
+// Turns part of the depth of a panel of blocks into floats. Returns where the rest begins.
+template <class Codes>
+HWY_INLINE const float* expand(const Panels& panels, const float* panel, int64_t width, Range depth,
+                               float* to) {
+  const float* words = panel;
+  for (int64_t k = depth.begin; k < depth.end; k += Codes::kStep, to += Codes::kStep * width) {
+    const float* lead = panel + panels.rows(k - k % panels.block) * width;
+    words = lead + (panels.leading_rows() + k % panels.block / Codes::kStep) * width;
+    for (int64_t c = 0; c < width; c += kLanes) {
+      const Vec word = load(words + c), scale = load(lead + c);
+      const Vec offset = panels.has_offsets ? load(lead + width + c) : zero();
+      YOKE_UNROLL
+      for (int part = 0; part < Codes::kParts; ++part) {
+        store(hn::MulAdd(Codes::right(word, part), scale, offset), to + part * width + c);
+      }
+    }
+  }
+  return words + width;
+}
+
+// Takes the rows through every panel, in slices of at most that depth. `Stored` is what the panels
+// are for, if they must be expanded for `Dot`.
+template <class Dot, class Stored = Dot>
+HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64_t slice) {
+  constexpr bool kHasBlocks = Dot::kStep > 1;
+  const int64_t depth = p.a.depth(), tiles = divide_up(rows.size(), kTileRows);
+  constexpr bool kExpands = Stored::kForm != Dot::kForm;
+  const int64_t panel_rows = Stored::kForm == Form::f32 ? depth : p.panels.rows(depth);
+  const RowCursor top(p.a, rows.begin);
+  const Epilogue& e = p.epilogue;
+  const bool finishes = Dot::kForm == Form::f32
+                            ? e.is_plain()
+                            : p.offsets.b_zeros == nullptr &&
+                                  (e.activation.map == nullptr || e.out_coding.is_plain());
+  HWY_ALIGN_MAX float stage[kStageRows * kPanel], start[kRowPanels<Dot> * kPanel];
+  HWY_ALIGN_MAX float expanded[kExpands ? kExpandedDepth * kPanel : 1];
+
+  for (int64_t column = columns.begin, width = 0; column < columns.end; column += width) {
+    const int64_t whole = !kExpands && rows.size() == 1 ? (columns.end - column) / kPanel : 0;
+    const int64_t panels = std::min<int64_t>(whole == 5 || whole == 6 ? 3 : whole, kRowPanels<Dot>);
+    width = panels > 1 ? panels * kPanel : std::min(kPanel, p.columns - column);
+    const int64_t row_words = std::min(round_up(width, kLanes), kPanel);
+    const auto* tile_of =
+        panels > 1 ? &kRowTiles<Dot>[panels - 2] : &kTiles<Dot>[(row_words / kLanes - 1) * kMostRows<Dot>];
+    const float* panel = p.b + column * panel_rows;
+    if constexpr (Dot::kForm == Form::int8) {
+      for (int64_t c = 0; c < width; c += kLanes) {
+        const Vec sums =
+            load(panel + c / kPanel * kPanel * panel_rows + depth * row_words + c % kPanel);
+        store(with_bits(bits_of(sums) * hn::Set(kInts, Dot::kLowered - p.offsets.a_zero)),
+              start + c);
+      }
+    }
+    int64_t k = 0;
+    do {
+      const int64_t count = std::min(slice, depth - k);
+      const float* b = panel + k * row_words;
+      const float* next =
+          k + count == depth ? panel + panel_rows * row_words : b + count * row_words;
+      if constexpr (kExpands) {
+        next = expand<Stored>(p.panels, panel, row_words, {k, k + count}, expanded);
+        b = expanded;
+      }
+      Pass pass{
+          .product = &p,
+          .cursor = top,
+          .runs = p.a.runs.data() + (k == 0 ? 0 : k / p.a.length),
+          .skip = k == 0 ? 0 : k % p.a.length,
+          .length = kHasBlocks ? p.panels.block : p.a.length,
+          .depth = count,
+          .b = b,
+          .panel_stride = kPanel * panel_rows,
+          .column = column,
+          .columns = width,
+          .is_first = k == 0,
+          .is_last = k + count == depth,
+          .finishes = finishes && k + count == depth,
+          .start = start,
+          .ahead = reinterpret_cast<uintptr_t>(next),
+          .ahead_step = tiles > 1 || kExpands
+                            ? std::min(kCacheLine, divide_up(kPanel * sizeof(float),
+                                                             tiles * (kExpands ? 3 : 1)))
+                            : 0,
+      };
+      if (!p.upcoming.empty() && count > 0) {
+        pass.ahead = reinterpret_cast<uintptr_t>(p.upcoming.data());
+        pass.ahead_step = divide_up(p.upcoming.size_bytes(), tiles * count);
+      }
+      sweep(pass, tile_of, rows, stage);
+      k += count;
+    } while (k < depth);
+  }
+}
+
+template <class Dot>
+void multiply(const Product& p, Range rows, Range columns, int64_t max_depth) {
+  const int64_t depth = p.a.depth();
+  const bool expands = Dot::kStep > 1 && rows.size() > 1;
+  int64_t slice = depth <= max_depth ? depth : divide_up(depth, divide_up(depth, max_depth));
+  if (Dot::kStep > 1) slice = expands ? kExpandedDepth : depth;
+  // The rows of a product in slices must fit the stage.
+  const bool is_whole = slice >= depth;
+  const int64_t height =
+      is_whole || rows.size() <= kStageRows
+          ? rows.size()
+          : round_up(divide_up(rows.size(), divide_up(rows.size(), kStageRows)), kTileRows);
+  for (int64_t top = rows.begin; top < rows.end; top += height) {
+    const Range band{top, std::min(top + height, rows.end)};
+    if (!expands) {
+      multiply_band<Dot>(p, band, columns, slice);
+    } else if constexpr (Dot::kStep > 1) {
+      multiply_band<Reals, Dot>(p, band, columns, slice);
+    }
+  }
+}
+
+}  // namespace yoke::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
