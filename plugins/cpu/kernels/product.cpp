@@ -50,7 +50,8 @@ Grid choose_grid(const Cpu& cpu, const Product& p, int64_t count, int threads, i
 
   // A band's rows and results stay in the cache while every panel passes over them. Where all the
   // panels stay there too, more bands cost nothing.
-  const bool resident = p.b_words() <= cpu.cache_floats / 4 && !(p.is_read_by_columns && grid.zones == 1);
+  const bool resident =
+      p.b_words() <= cpu.cache_floats / 4 && !(p.is_read_by_columns && grid.zones == 1);
   const int64_t fitting = divide_up(rows * (p.a.length + (resident ? p.columns : 0)),
                                     cpu.cache_floats / (resident ? 16 : 2));
   const int64_t most = std::max<int64_t>(rows / (kTilesToRepaySlice * cpu.simd.tile_rows), 1);
@@ -60,7 +61,8 @@ Grid choose_grid(const Cpu& cpu, const Product& p, int64_t count, int threads, i
   // A single row takes several panels at once.
   constexpr int64_t kRowPanels = 4;
   if (rows == 1 && panels > threads) {
-    grid.strips = std::min(grid.strips, threads * std::max<int64_t>(panels / threads / kRowPanels, 1));
+    grid.strips =
+        std::min(grid.strips, threads * std::max<int64_t>(panels / threads / kRowPanels, 1));
   }
   return grid;
 }

@@ -54,8 +54,9 @@ void Team::lead(Borrowed<> work) {
   tbb::this_task_arena::isolate([&] {
     Workers workers;
     workers_ = &workers;
-    counts_.cycles = 0;
     dismissed_.store(false, std::memory_order_relaxed);
+    // If the last run needed the workers, they wake while this one begins.
+    if (std::exchange(counts_.cycles, 0) >= kCyclesToWake) call_workers();
     std::exception_ptr failure;
     try {
       work();
@@ -71,7 +72,9 @@ void Team::lead(Borrowed<> work) {
 
 int Team::threads_for(int64_t cycles) {
   counts_.cycles += cycles;
-  return cycles >= kCyclesToShare && counts_.cycles >= kCyclesToWake ? size() : 1;
+  const bool has_workers =
+      counts_.cycles >= kCyclesToWake || (workers_ != nullptr && workers_->group);
+  return cycles >= kCyclesToShare && has_workers ? size() : 1;
 }
 
 int64_t Team::pieces_for(int threads, int64_t cycles) {

@@ -40,7 +40,7 @@ class Chain {
               .out_coding = out_coding_,
               .residual_coding = residual_coding_,
               .rounding = rounding_,
-.reader = graph_.sole_reader(value_)};
+              .reader = graph_.sole_reader(value_)};
     fold_terms(builder, tail);
     if (shift_ >= 0) tail.shift = builder.constant(row_of(shift_));
     if (can_narrow() && only_feeds_bf16()) {

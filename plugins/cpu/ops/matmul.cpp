@@ -86,7 +86,8 @@ void emit_product(Builder& builder, const Node& node, const Factors& factors, co
     const int64_t depth = packing.left_words(), columns = packing.columns;
     const int64_t stride = tail.bind(at);
     const Batch batch = batch_of(a_shape, b_shape, packing);
-    return [=, b = factors.b, by_columns = has_heads && a_shape[0] == 1, rows = batch.rows, pairs = batch.pairs](const Frame& f) {
+    return [=, b = factors.b, by_columns = has_heads && a_shape[0] == 1, rows = batch.rows,
+            pairs = batch.pairs](const Frame& f) {
       const Product first{.a = {f.data(a.data), depth, depth},
                           .b = f.data(b),
                           .rows = rows,
@@ -94,7 +95,7 @@ void emit_product(Builder& builder, const Node& node, const Factors& factors, co
                           .epilogue = tail.epilogue(f, f.data(tail.out), columns, stride),
                           .panels = packing.panels,
                           .offsets = a.offsets(f),
-.is_read_by_columns = by_columns};
+                          .is_read_by_columns = by_columns};
       multiply(f.cpu, f.team, first, std::ssize(pairs), [&](int64_t i, Product& p) {
         p.a.data += pairs[i][0] * rows * depth;
         p.b += pairs[i][1] * packing.group_floats(f.cpu.simd);

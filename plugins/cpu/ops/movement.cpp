@@ -106,23 +106,6 @@ void lower_view(Builder& builder, const Node& node) {
   }
 }
 
-// Moves `bytes` of each slab up, from data + i * from to data + i * to. Several go at once, each
-// fetching ahead of itself, because one stream alone gets a fraction of the memory's bandwidth.
-void move_apart(std::byte* data, Range slabs, int64_t bytes, int64_t from, int64_t to) {
-  constexpr int64_t kStreams = 4, kChunk = 1024;
-  for (int64_t first = slabs.begin; first < slabs.end; first += kStreams) {
-    for (int64_t end = bytes; end > 0; end -= kChunk) {
-      const int64_t begin = std::max<int64_t>(end - kChunk, 0);
-      for (int64_t i = first; i < std::min(first + kStreams, slabs.end); ++i) {
-        if (begin >= kChunk) {
-          prefetch<true>(reinterpret_cast<const float*>(data + i * from + begin - kChunk), kChunk / sizeof(float));
-        }
-        std::memmove(data + i * to + begin, data + i * from + begin, end - begin);
-      }
-    }
-  }
-}
-
 // For the first part of a Concat, which may lie where the result does. Its slabs then move apart.
 // If they move little, each sets aside what the one before will cover, and all move at once.
 Task extend_task(const Binding& at, const Tensor& in, const Tensor& out, size_t axis, Task copy) {
@@ -145,12 +128,11 @@ Task extend_task(const Binding& at, const Tensor& in, const Tensor& out, size_t 
     }
     auto* saved = f.data<std::byte>(aside);
     for (int64_t i = 1; i < slabs; ++i) std::memcpy(saved + i * covered, data + i * bytes, covered);
-    const int threads = f.team.threads_for(slabs * bytes / 8);
- f.team.run(threads, threads, [&](int64_t piece, int) {
- Range own = part_of(slabs, threads, piece);
-      own.begin = std::max<int64_t>(own.begin, 1);
-      move_apart(data + covered, own, bytes - covered, bytes, stride);
-      for (int64_t i = own.begin; i < own.end; ++i) std::memcpy(data + i * stride, saved + i * covered, covered);
+    f.team.split(slabs, bytes / 8, [&](Range own) {
+      for (int64_t i = std::max<int64_t>(own.begin, 1); i < own.end; ++i) {
+        std::memmove(data + i * stride + covered, data + i * bytes + covered, bytes - covered);
+        std::memcpy(data + i * stride, saved + i * covered, covered);
+      }
     });
   };
 }

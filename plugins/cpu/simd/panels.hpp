@@ -28,9 +28,10 @@ inline constexpr auto kTiles =
 template <class Dot>
 inline constexpr int kRowPanels = Dot::kStep > 1 ? 2 : 4;
 template <class Dot>
-inline constexpr std::array kRowTiles{&multiply_tile<Dot, 1, 2 * kTileVectors>,
-                                      &multiply_tile<Dot, 1, std::min(3, kRowPanels<Dot>) * kTileVectors>,
-                                      &multiply_tile<Dot, 1, kRowPanels<Dot> * kTileVectors>};
+inline constexpr std::array kRowTiles{
+    &multiply_tile<Dot, 1, 2 * kTileVectors>,
+    &multiply_tile<Dot, 1, std::min(3, kRowPanels<Dot>) * kTileVectors>,
+    &multiply_tile<Dot, 1, kRowPanels<Dot> * kTileVectors>};
 
 // `tile_of` holds the tiles of the pass's width.
 HWY_INLINE void sweep(Pass& pass, const auto* tile_of, Range rows, float* stage) {
@@ -40,7 +41,7 @@ HWY_INLINE void sweep(Pass& pass, const auto* tile_of, Range rows, float* stage)
     // A tile of one or two rows would wait on its sums and loads, so it shares with the one before.
     const int64_t left = rows.end - row;
     const bool shares = left > kTileRows && left <= kTileRows + 2;
- const int64_t height = shares ? left / 2 : std::min<int64_t>(kTileRows, left);
+    const int64_t height = shares ? left / 2 : std::min<int64_t>(kTileRows, left);
     tile_of[height - 1](pass, row, stage + (row - rows.begin) * stage_stride);
     row += height;
     if (!pass.is_last || (row - top < kRowsToActivate && row < rows.end)) continue;
@@ -93,8 +94,8 @@ HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64
     const int64_t panels = std::min<int64_t>(whole == 5 || whole == 6 ? 3 : whole, kRowPanels<Dot>);
     width = panels > 1 ? panels * kPanel : std::min(kPanel, p.columns - column);
     const int64_t row_words = std::min(round_up(width, kLanes), kPanel);
-    const auto* tile_of =
-        panels > 1 ? &kRowTiles<Dot>[panels - 2] : &kTiles<Dot>[(row_words / kLanes - 1) * kMostRows<Dot>];
+    const auto* tile_of = panels > 1 ? &kRowTiles<Dot>[panels - 2]
+                                     : &kTiles<Dot>[(row_words / kLanes - 1) * kMostRows<Dot>];
     const float* panel = p.b + column * panel_rows;
     if constexpr (Dot::kForm == Form::int8) {
       for (int64_t c = 0; c < width; c += kLanes) {

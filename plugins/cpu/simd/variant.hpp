@@ -124,8 +124,8 @@ struct Product {
   // What to fetch from memory meanwhile. By default it is the next slice of b.
   std::span<const float> upcoming;
   Panels panels;
- Offsets offsets;
- bool is_read_by_columns = false;  // whether the threads will next share its result that way
+  Offsets offsets;
+  bool is_read_by_columns = false;  // whether the threads will next share its result that way
 
   int64_t b_words() const { return panels.rows(a.depth()) * columns; }
 };
