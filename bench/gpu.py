@@ -36,22 +36,23 @@ SPAWN = multiprocessing.get_context("spawn")
 MODELS = {"resnet50": (image, 224), "mobilenet_v2": (image, 224), "bert_base": (text, 128)}
 # The relative L2 error against ONNX Runtime on the CPU that an engine may have.
 EXACT, HALF = 1e-4, 2e-2
-TEST_FOLDERS = ["tests/plugins/opencl", "tests/python"]
-# These need PoCL, Oclgrind, downloaded models or test plugins.
-TESTS_LEFT_OUT = [
-    "oclgrind",
-    "every_platform",
-    "failed_build",
-    "devices_limit",
-    "suite_runs",
-    "real_models",
-    "opencl_models",
-    "from_the_cache",
-    "staged_transfers",
-    "take_one_launch",
-    "onnx_node_cases",
-    "build_no_kernels",
+# Those with cases for OpenCL that need no file outside bench/ and tests/, and no test plugin.
+TESTS = ["tests/plugins/opencl"] + [
+    f"tests/python/test_{name}.py"
+    for name in [
+        "attention",
+        "control_flow",
+        "custom_operators",
+        "late_sizes",
+        "operators",
+        "random_graphs",
+        "random_patterns",
+        "rewrites",
+        "sessions",
+        "vision",
+    ]
 ]
+NEED_DOWNLOADS = ["suite_runs", "opencl_models"]
 
 
 def feeds_of(model: str, batch: int) -> Feeds:
@@ -294,10 +295,17 @@ def find_gpu(folder: Path) -> str:
     return str(device.description)
 
 
+def pytest_runtest_logreport(report: Any) -> None:
+    """Names a failure at once, since a run that is cut short prints no summary."""
+    if report.failed:
+        print(f"\nFAILED {report.nodeid}\n{report.longreprtext}", flush=True)
+
+
 def run_tests() -> bool:
     """The plugin's own, the other tests' cases for its device, and the conformance suite."""
-    chosen = ["-m", "", "-k", f"opencl and not ({' or '.join(TESTS_LEFT_OUT)})"]
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", *chosen, *TEST_FOLDERS]
+    chosen = ["-m", "not cpu_drivers", "-k", f"opencl and not ({' or '.join(NEED_DOWNLOADS)})"]
+    reports = ["-q", "--tb=short", "-p", "bench.gpu", "--continue-on-collection-errors"]
+    command = [sys.executable, "-m", "pytest", *reports, *chosen, *TESTS]
     if importlib.util.find_spec("xdist"):
         command += ["-n", "12"]
     conformance = [sys.executable, "-m", "yoke", "check-plugin", "opencl"]

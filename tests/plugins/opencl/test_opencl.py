@@ -56,6 +56,7 @@ def test_edges(name, tiles):
     opencl_cases.check(name, tiles=tiles)
 
 
+@pytest.mark.cpu_drivers
 # PoCL runs a group's work-items in turn, which hides races. Each set of limits picks another tile.
 @pytest.mark.parametrize(
     "flags",
@@ -83,6 +84,7 @@ def test_without_a_driver_the_reason_says_what_to_install(tmp_path):
     assert "pocl-opencl-icd" in reason
 
 
+@pytest.mark.cpu_drivers
 @pytest.mark.skipif(not Path(OCLGRIND_ICD).exists(), reason="Oclgrind is not in Debian's place")
 def test_every_platform_is_listed_with_emulators_last(tmp_path):
     drivers = only_drivers(tmp_path, OCLGRIND_ICD, POCL_ICD)
@@ -93,6 +95,7 @@ def test_every_platform_is_listed_with_emulators_last(tmp_path):
     assert all("only when listed" in reason for reason in reasons)
 
 
+@pytest.mark.cpu_drivers
 def test_a_failed_build_shows_the_compilers_log(tmp_path):
     net = Net()
     path = net.save(tmp_path / "relu.onnx", net.Relu(net.input(net.random(3))))
@@ -139,6 +142,7 @@ def outer_sum():
     return net.bytes(net.ReduceSum(net.CumSum(net.Add(x, net.Transpose(x)), 0)))
 
 
+@pytest.mark.cpu_drivers
 def test_a_buffer_past_the_devices_limit_is_an_error(tmp_path):
     path = tmp_path / "outer.onnx"
     path.write_bytes(outer_sum())
