@@ -7,6 +7,8 @@
 #include "ops/elementwise.hpp"
 #include "ops/fusion.hpp"
 #include "ops/operators.hpp"
+#include "ops/precision.hpp"
+#include "quantized.hpp"
 
 namespace yoke::opencl {
 namespace {
@@ -16,8 +18,9 @@ constexpr int kMaxPendingChain = 32;
 
 }  // namespace
 
-Builder::Builder(Context& context, Graph graph, bool rehearses)
+Builder::Builder(Context& context, const Traits& traits, Graph graph, bool rehearses)
     : context_(context),
+      traits_(traits),
       plan_{std::move(graph)},
       rehearses_(rehearses),
       step_of_(plan_.graph.nodes.size(), kNoStep),
@@ -26,24 +29,42 @@ Builder::Builder(Context& context, Graph graph, bool rehearses)
   plan_.weights.resize(plan_.graph.values.size());
 }
 
-Plan Builder::compile(Context& context, Graph graph) {
-  Builder builder(context, std::move(graph), false);
-  builder.lower_nodes();
+Plan Builder::compile(Context& context, const Traits& traits, Graph graph) {
+  Builder builder(context, traits, std::move(graph), false);
+  builder.lower_nodes(QuantizedRewrite(builder.plan_.graph));
   return std::move(builder.plan_);
 }
 
-std::vector<int> Builder::groups(Context& context, Graph graph) {
-  Builder builder(context, std::move(graph), true);
-  builder.lower_nodes();
-  std::vector<int> groups(builder.step_of_.size());
-  for (int node = 0; node < std::ssize(groups); ++node) {
-    const int step = builder.step_of_[node];
-    if (step != kNoStep && step != node) groups[node] = groups[step] = step + 1;
+std::vector<sdk::Answer> Builder::query(Context& context, const Traits& traits, Graph graph) {
+  std::vector<sdk::Answer> answers = sdk::answer_each(graph, refusal_of);
+  Builder builder(context, traits, std::move(graph), true);
+  const QuantizedRewrite rewrite(builder.plan_.graph);
+  builder.lower_nodes(rewrite);
+
+  std::vector<int>& step_of = builder.step_of_;
+  // The last first, since one may go with a later one.
+  for (auto next = rewrite.dropped().rbegin(); next != rewrite.dropped().rend(); ++next) {
+    const auto [node, into, is_weight] = *next;
+    if (!answers[into].refusal.empty()) continue;
+    step_of[node] = step_of[into];
+    // Cut off from its layer, a weight would be dequantized, and perhaps copied, in every run.
+    if (is_weight && step_of[into] == into) {
+      answers[node].group_is_hard = answers[into].group_is_hard = true;
+    }
   }
-  return groups;
+  for (int i = 0; i < std::ssize(answers); ++i) {
+    if (!answers[i].refusal.empty()) continue;
+    const int step = step_of[i];
+    if (step != kNoStep && step != i) answers[i].group = answers[step].group = step + 1;
+    const Factors factors = factors_of(traits, builder.graph(), builder.graph().nodes[i]);
+    if (factors.type != YOKE_FLOAT32) answers[i].computes_in = factors.type;
+    answers[i].remark = factors.remark;
+  }
+  return answers;
 }
 
-void Builder::lower_nodes() {
+void Builder::lower_nodes(const QuantizedRewrite& rewrite) {
+  for (const auto& dropped : rewrite.dropped()) step_of_[dropped.node] = dropped.node;
   for (size_t i = 0; i < graph().nodes.size(); ++i) {
     if (step_of_[i] != kNoStep) continue;
     const Node& node = graph().nodes[i];
@@ -82,7 +103,9 @@ void Builder::add_step(const Node& node, const std::function<Step()>& make) {
   current_step_ = outer;
 }
 
-const Traits& Builder::traits() const { return context_.traits(); }
+yoke_type Builder::factor_type(const Node& node) const {
+  return factors_of(traits_, graph(), node).type;
+}
 
 const Kernel* Builder::kernel(const Source& source) {
   if (const Kernel* kernel = kernel_if_it_fits(source)) return kernel;

@@ -1,6 +1,8 @@
 // What an operator may ask for while a graph is compiled: kernels, tensors and fusions.
 #pragma once
 
+#include <yoke_sdk/plugin.hpp>
+
 #include "forms.hpp"
 #include "kernel.hpp"
 #include "plan.hpp"
@@ -8,17 +10,20 @@
 namespace yoke::opencl {
 
 class Context;
+class QuantizedRewrite;
 
 class Builder {
  public:
   // Every node must be one that the plugin supports.
-  static Plan compile(Context& context, Graph graph);
-  // For each node, a number that it shares with those that compile would fuse it with, or 0. It
-  // rehearses the compilation, in which nothing may be built, read in bulk or uploaded.
-  static std::vector<int> groups(Context& context, Graph graph);
+  static Plan compile(Context& context, const Traits& traits, Graph graph);
+  // What compile would do with each node. It rehearses the compilation, in which nothing may be
+  // built, read in bulk or uploaded.
+  static std::vector<sdk::Answer> query(Context& context, const Traits& traits, Graph graph);
 
   const Graph& graph() const { return plan_.graph; }
-  const Traits& traits() const;
+  const Traits& traits() const { return traits_; }
+  // See ops/precision.hpp.
+  yoke_type factor_type(const Node& node) const;
 
   // Throws if the kernel does not fit the device.
   const Kernel* kernel(const Source& source);
@@ -56,15 +61,16 @@ class Builder {
   void allow_in_place(int output, int input);
 
  private:
-  Builder(Context& context, Graph graph, bool rehearses);
+  Builder(Context& context, const Traits& traits, Graph graph, bool rehearses);
 
-  void lower_nodes();
+  void lower_nodes(const QuantizedRewrite& rewrite);
   void defer(const Node& node);
   void add_step(const Node& node, const std::function<Step()>& make);
 
   static constexpr int kNoStep = -1;
 
   Context& context_;
+  Traits traits_;
   Plan plan_;
   Forms forms_{*this, context_, plan_};
   bool rehearses_;

@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "hopper.hpp"
+#include "quantized.hpp"
 
 namespace yoke::opencl {
 namespace {
@@ -14,7 +15,7 @@ uint64_t next_serial() {
   return ++last;
 }
 
-Traits traits_of(const yoke_host& host, const FoundDevice& found, const Settings& settings) {
+Traits traits_of(const FoundDevice& found, const Settings& settings) {
   const cl::Device& device = found.device;
   // An emulator is there to check what a GPU would run.
   const bool cpu_like = settings.cpu_like.value_or(found.info.flags == YOKE_SHARES_HOST_CORES);
@@ -23,7 +24,6 @@ Traits traits_of(const yoke_host& host, const FoundDevice& found, const Settings
                                 device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>().at(0)),
           .local_bytes = device.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>(),
           .units = static_cast<int>(device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>()),
-          .half = host.precision == YOKE_FP16 || host.precision == YOKE_HALF,
           .tensor_cores = settings.tensor_cores && !cpu_like && is_hopper(device),
           .tune = settings.tune};
 }
@@ -37,7 +37,7 @@ Context::Context(const yoke_host& host, const FoundDevice& found, const Settings
       context_(found.device),
       queue_(context_, found.device),
       timed_queue_(context_, found.device, CL_QUEUE_PROFILING_ENABLE),
-      traits_(traits_of(host, found, settings)),
+      traits_(traits_of(found, settings)),
       max_allocation_(found.device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
       programs_(host, found, context_, traits_),
       transfers_(host, context_, found) {}
@@ -86,7 +86,7 @@ void Context::execute(const Launch& launch, const std::vector<const Buffer*>& bu
 std::shared_ptr<const Buffer> Context::weight(const sdk::Value& constant) {
   const size_t bytes = constant.bytes();
   if (bytes == 0) return nullptr;
-  return shared(std::to_string(constant.constant->id), [&] {
+  return shared(key_of_constant(*constant.constant), [&] {
     auto buffer = allocate(bytes);
     transfers_.fill(std::bind_front(&sdk::Value::read, &constant), buffer->memory(), bytes);
     return buffer;

@@ -7,6 +7,8 @@
 #include "context.hpp"
 #include "indexing.hpp"
 #include "ops/blocks.hpp"
+#include "ops/precision.hpp"
+#include "quantized.hpp"
 #include "sources.hpp"
 
 namespace yoke::opencl {
@@ -60,13 +62,14 @@ bool Forms::has_pixels(int value) const {
          });
 }
 
-Stored Forms::write(int value, Form form) {
-  form.channels_last = form.channels_last && has_pixels(value);
+Stored Forms::write(int value, bool channels_last) {
+  const Form form{channels_last && has_pixels(value),
+                  storage_of(builder_.traits(), plan_.graph, value)};
   if (form == Form{} || plan_.graph.values[value].output >= 0 ||
       !has_block_reader(plan_.graph, value, form.channels_last)) {
     return {builder_.tensor(value)};
   }
-  const Tensor tensor = known_[{value, form}] = add_copy(value, form.half);
+  const Tensor tensor = known_[{value, form}] = add_copy(value, form.type);
   return origins_[value] = {tensor, form};
 }
 
@@ -87,16 +90,28 @@ Tensor Forms::read(int value, Form form) {
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
   const Stored from = origin_of(value);
   if (from.form == Form{}) builder_.tensor(value);
-  const Tensor tensor = known_[key] = add_copy(value, form.half);
+  const Tensor tensor = known_[key] = add_copy(value, form.type);
   convert(value, from, {tensor, form});
   return tensor;
 }
 
-Stored Forms::read_any(int value, bool channels_last) {
+Form Forms::any_form(int value, bool channels_last) {
   builder_.settle(value);
-  Form form{channels_last && has_pixels(value), builder_.traits().half};
+  channels_last = channels_last && has_pixels(value);
   const Form origin = origin_of(value).form;
-  if (origin.channels_last == form.channels_last) form = origin;
+  if (origin.channels_last == channels_last) return origin;
+  return {channels_last, storage_of(builder_.traits(), plan_.graph, value)};
+}
+
+Stored Forms::read_any(int value, bool channels_last) {
+  const Form form = any_form(value, channels_last);
+  return {read(value, form), form};
+}
+
+Stored Forms::read_rows(int value, Form form) {
+  if (!builder_.traits().tensor_cores && any_form(value, form.channels_last).type != form.type) {
+    form.type = YOKE_FLOAT32;
+  }
   return {read(value, form), form};
 }
 
@@ -108,21 +123,21 @@ void Forms::make_plain(int value) {
   }
 }
 
-Tensor Forms::add_copy(int value, bool half, std::shared_ptr<const Buffer> weight) {
-  plan_.copies.push_back({value, half ? YOKE_FLOAT16 : YOKE_FLOAT32, std::move(weight)});
+Tensor Forms::add_copy(int value, yoke_type type, std::shared_ptr<const Buffer> weight) {
+  plan_.copies.push_back({value, type, std::move(weight)});
   return {static_cast<int>(plan_.graph.values.size() + plan_.copies.size()) - 1};
 }
 
-const Kernel* Forms::converter(Form from, Form to) {
+const Kernel* Forms::converter(yoke_type from, yoke_type to) {
   return builder_.kernel(Source{"convert"}
-                             .define("FROM", from.element())
-                             .define("TO", to.element())
+                             .define("FROM", block_type(from))
+                             .define("TO", block_type(to))
                              .add(sources::blocks)
                              .add(sources::convert));
 }
 
 void Forms::convert(int value, const Stored& from, const Stored& to) {
-  builder_.precede([=, kernel = converter(from.form, to.form)](Binder& binder) {
+  builder_.precede([=, kernel = converter(from.form.type, to.form.type)](Binder& binder) {
     const Shape shape = binder.shape({value});
     const Lines flat{{{1}, {0}}, {{count_of(shape)}, {1}}};
     const bool reorders = from.form.channels_last != to.form.channels_last;
@@ -131,10 +146,9 @@ void Forms::convert(int value, const Stored& from, const Stored& to) {
   });
 }
 
-Forms::Packed Forms::pack(const std::vector<int>& weights, bool half,
+Forms::Packed Forms::pack(const std::vector<int>& weights, yoke_type type,
                           Lines (*lines_of)(const Node&, const Shape&), const Node& node) {
-  const Kernel* kernel = converter({}, {.half = half});
-  const yoke_type type = half ? YOKE_FLOAT16 : YOKE_FLOAT32;
+  const Kernel* kernel = converter(YOKE_FLOAT32, type);
   const std::vector<sdk::Value>& values = plan_.graph.values;
   const sdk::Value& first = values[weights.front()];
   if (!first.constant || first.bytes() == 0 || builder_.rehearses()) {
@@ -149,7 +163,7 @@ Forms::Packed Forms::pack(const std::vector<int>& weights, bool half,
   const Lines lines = lines_of(node, first.shape());
   std::string key = fmt::format("{} {} {} {} {}", type, lines.starts.shape, lines.starts.strides,
                                 lines.along.shape, lines.along.strides);
-  for (const int weight : weights) key += fmt::format(" {}", values[weight].constant->id);
+  for (const int weight : weights) key += " " + key_of_constant(*values[weight].constant);
   const auto make = [&] {
     const int64_t size = padded_size(lines);
     auto packed = context_.allocate(weights.size() * size * sdk::type_info(type).bytes);
@@ -160,7 +174,7 @@ Forms::Packed Forms::pack(const std::vector<int>& weights, bool half,
     }
     return packed;
   };
-  return [y = add_copy(weights.front(), half, context_.shared(key, make))](Binder&) { return y; };
+  return [y = add_copy(weights.front(), type, context_.shared(key, make))](Binder&) { return y; };
 }
 
 }  // namespace yoke::opencl

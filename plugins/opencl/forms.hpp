@@ -18,10 +18,8 @@ class Context;
 // How a float32 value is stored. The default, the plain form, is the model's own.
 struct Form {
   bool channels_last = false;  // axis 1 is innermost
-  bool half = false;           // as float16
+  yoke_type type = YOKE_FLOAT32;
 
-  // An element's type in kernels/blocks.cl.
-  std::string_view element() const { return half ? "Half" : "float"; }
   auto operator<=>(const Form&) const = default;
 };
 
@@ -40,12 +38,15 @@ class Forms {
   Forms(Builder& builder, Context& context, Plan& plan)
       : builder_(builder), context_(context), plan_(plan) {}
 
-  // Where the current step is to write a value: in `form` if a later step can make use of that.
-  Stored write(int value, Form form);
+  // Where the current step is to write a value: in that order, and as narrow as precision allows,
+  // if a later step can make use of that.
+  Stored write(int value, bool channels_last);
   // A value in that form. It is converted before the current step, unless an earlier one had it so.
   Tensor read(int value, Form form);
   // A value in that order, and in whichever type needs no conversion.
   Stored read_any(int value, bool channels_last);
+  // The rows of a product whose factors have that form. The portable tiles take float32 rows too.
+  Stored read_rows(int value, Form form);
   // Whether a value was written channels-last.
   bool is_channels_last(int value) const { return origin_of(value).form.channels_last; }
   // Whether the order of channels and pixels matters to it.
@@ -56,7 +57,7 @@ class Forms {
   // they are constants, that is done now and shared between programs, and otherwise in each run.
   // Several weights must be constants of one shape.
   using Packed = std::function<Tensor(Binder&)>;
-  Packed pack(const std::vector<int>& weights, bool half,
+  Packed pack(const std::vector<int>& weights, yoke_type type,
               Lines (*lines_of)(const Node&, const Shape&), const Node& node);
 
  private:
@@ -65,9 +66,10 @@ class Forms {
     return form.channels_last ? value : plan_.owner_of(value);
   }
   Stored origin_of(int value) const;
-  Tensor add_copy(int value, bool half, std::shared_ptr<const Buffer> weight = nullptr);
+  Form any_form(int value, bool channels_last);
+  Tensor add_copy(int value, yoke_type type, std::shared_ptr<const Buffer> weight = nullptr);
   void convert(int value, const Stored& from, const Stored& to);
-  const Kernel* converter(Form from, Form to);
+  const Kernel* converter(yoke_type from, yoke_type to);
 
   Builder& builder_;
   Context& context_;

@@ -45,10 +45,10 @@ struct Traits {
   bool cpu_like = false;  // few work-items with wide vectors suit it, not many narrow ones
   size_t max_group = 0;
   size_t local_bytes = 0;
-  int units = 1;              // compute units
-  bool half = false;          // the user lets float32 values be stored as float16
-  bool tensor_cores = false;  // kernels/tile_hopper.cl runs here
-  bool tune = false;          // choices between kernels are timed
+  int units = 1;               // compute units
+  bool tensor_cores = false;   // kernels/tile_hopper.cl runs here
+  bool float16_cores = false;  // so does its float16 form, which is checked for graphs that ask
+  bool tune = false;           // choices between kernels are timed
 };
 
 // The OpenCL C type for arithmetic on `type`, or "" if kernels have none.
@@ -65,6 +65,11 @@ constexpr std::string_view arithmetic_type(yoke_type type) {
     default:
       return "";
   }
+}
+
+// The name in kernels/blocks.cl of a type in which float32 values are stored.
+constexpr std::string_view block_type(yoke_type type) {
+  return type == YOKE_FLOAT16 ? "Half" : type == YOKE_BFLOAT16 ? "BFloat" : "float";
 }
 
 // The OpenCL C type that moves an element of 1, 2, 4 or 8 bytes.

@@ -1,7 +1,7 @@
 // The OpenCL plugin's entry point and options.
 #include "builder.hpp"
 #include "instance.hpp"
-#include "ops/operators.hpp"
+#include "ops/precision.hpp"
 #include "ops/tile.hpp"
 #include "tuner.hpp"
 
@@ -39,8 +39,8 @@ Context open_context(const yoke_host& host, int index) {
 
 class Program : public sdk::Program {
  public:
-  Program(Context& context, Tuner& tuner, Graph graph)
-      : context_(context), tuner_(tuner), plan_(Builder::compile(context, std::move(graph))) {}
+  Program(Context& context, Tuner& tuner, Plan plan)
+      : context_(context), tuner_(tuner), plan_(std::move(plan)) {}
 
   std::unique_ptr<sdk::Instance> bind(const int64_t* symbols) const override {
     const Chooser chooser = context_.traits().tune ? tuner_.tune(plan_, symbols) : Chooser{};
@@ -64,17 +64,18 @@ class Device : public sdk::DeviceWithMemory {
   }
 
   Device(const yoke_host& host, int index) : context_(open_context(host, index)) {
-    check_tensor_cores(context_);
+    if (context_.traits().tensor_cores && !tensor_cores_work(context_, YOKE_FLOAT32)) {
+      context_.forgo_tensor_cores();
+    }
   }
 
   std::vector<sdk::Answer> query(const Graph& graph) const override {
-    std::vector<sdk::Answer> answers = sdk::answer_each(graph, refusal_of);
-    const std::vector<int> groups = Builder::groups(context_, graph);
-    for (size_t i = 0; i < answers.size(); ++i) answers[i].group = groups[i];
-    return answers;
+    return Builder::query(context_, traits_for(graph), graph);
   }
   std::unique_ptr<sdk::Program> compile(Graph graph) override {
-    return std::make_unique<Program>(context_, tuner_, std::move(graph));
+    const Traits traits = traits_for(graph);
+    return std::make_unique<Program>(context_, tuner_,
+                                     Builder::compile(context_, traits, std::move(graph)));
   }
 
   std::unique_ptr<sdk::Handle> alloc(size_t bytes) override { return context_.allocate(bytes); }
@@ -87,8 +88,20 @@ class Device : public sdk::DeviceWithMemory {
   }
 
  private:
+  Traits traits_for(const Graph& graph) const {
+    Traits traits = context_.traits();
+    if (traits.tensor_cores && std::ranges::any_of(graph.nodes, allows_float16)) {
+      const std::lock_guard lock(mutex_);
+      if (!float16_cores_) float16_cores_ = tensor_cores_work(context_, YOKE_FLOAT16);
+      traits.float16_cores = *float16_cores_;
+    }
+    return traits;
+  }
+
   mutable Context context_;
   Tuner tuner_{context_};
+  mutable std::mutex mutex_;
+  mutable std::optional<bool> float16_cores_;
 };
 
 }  // namespace

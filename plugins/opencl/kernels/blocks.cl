@@ -1,7 +1,8 @@
 // Moves blocks of eight elements between memory and registers. Arithmetic is always in float.
 
-// The bits of a float16. Few devices compute in it, but all can convert.
+// The bits of a float16 and of a bfloat16. Few devices compute in them, but all can convert.
 typedef ushort Half;
+typedef ushort BFloat;
 
 // Where a block lies in a result that a kernel walks with the channels innermost.
 typedef struct {
@@ -51,14 +52,30 @@ INLINE float8 load_Half(global const Half* from) {
 INLINE void store_Half(float8 x, global Half* to) { vstorea_half8(x, 0, (global half*)to); }
 #endif
 
-// A whole block, aligned to its size.
-INLINE float8 load_float(global const float* from) { return *(global const float8*)from; }
-INLINE void store_float(float8 x, global float* to) { *(global float8*)to = x; }
+INLINE float8 load_BFloat(global const BFloat* from) {
+  return as_float8(convert_uint8(*(global const ushort8*)from) << 16);
+}
+
+INLINE void store_BFloat(float8 x, global BFloat* to) {
+  *(global ushort8*)to = convert_ushort8(BFLOAT16_OF(x, as_uint8(x)));
+}
+
+// A whole block is aligned to its size. On a CPU it may lie in the caller's own memory, which is
+// aligned only as malloc's is.
+#if CPU_DEVICE
+typedef float8 Block __attribute__((aligned(16)));
+#else
+typedef float8 Block;
+#endif
+INLINE float8 load_float(global const float* from) { return *(global const Block*)from; }
+INLINE void store_float(float8 x, global float* to) { *(global Block*)to = x; }
 
 INLINE float read_float(global const float* from) { return *from; }
 INLINE float read_Half(global const Half* from) { return vload_half(0, (global const half*)from); }
+INLINE float read_BFloat(global const BFloat* from) { return as_float((uint)*from << 16); }
 INLINE void write_float(float x, global float* to) { *to = x; }
 INLINE void write_Half(float x, global Half* to) { vstore_half(x, 0, (global half*)to); }
+INLINE void write_BFloat(float x, global BFloat* to) { *to = BFLOAT16_OF(x, as_uint(x)); }
 
 // The first `count` elements of a block, `step` apart. The others read as zero.
 #define DEFINE_STRIDED(T)                                                                   \
@@ -73,8 +90,9 @@ INLINE void write_Half(float x, global Half* to) { vstore_half(x, 0, (global hal
   }
 DEFINE_STRIDED(float)
 DEFINE_STRIDED(Half)
+DEFINE_STRIDED(BFloat)
 
-// TYPED(load, T) is load_float or load_Half, also where T is a macro.
+// TYPED(load, T) is load_float, load_Half or load_BFloat, also where T is a macro.
 #define TYPED(function, T) TYPED_(function, T)
 #define TYPED_(function, T) function##_##T
 

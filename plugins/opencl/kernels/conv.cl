@@ -5,11 +5,6 @@
 // If CHUNKED, the images are channels-last and a group's channels are whole chunks. Otherwise they
 // are the model's own float32 planes, read one element at a time.
 
-#if CHUNKED
-#define A ELEMENT
-#else
-#define A float
-#endif
 typedef Convolution Problem;
 
 // A window's first tap, or the way from that to another: its x and y, and in z its offset.
@@ -56,8 +51,8 @@ INLINE void stage_rows(const Problem* p, const Reader* reader, local float* stag
 #if CHUNKED
   UNROLL for (int pass = 0; pass < PASSES(TILE_ROWS); ++pass) {
     const int offset = element_of(p, reader, reader->corners[pass], front + chunk_in(pass) * CHUNK);
-    put_chunk(staged, TILE_ROWS, line_in(pass), chunk_in(pass), reader->images + max(offset, 0),
-              offset >= 0);
+    put_row_chunk(staged, TILE_ROWS, line_in(pass), chunk_in(pass), reader->images + max(offset, 0),
+                  offset >= 0);
   }
 #else
   float values[PASSES(TILE_ROWS)][CHUNK];

@@ -49,10 +49,7 @@ static ushort to_float16(float x) {
   return bits;
 }
 
-static ushort to_bfloat16(float x) {
-  const uint bits = as_uint(x);
-  return isnan(x) ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-}
+static ushort to_bfloat16(float x) { return BFLOAT16_OF(x, as_uint(x)); }
 
 // The position of element i in a tensor's middle axes.
 static int middle_of(int i, Middle middle) {

@@ -12,9 +12,14 @@ kernel FIXED_GROUP void image_mean(int pixels, int channels, Divisor groups_per_
   const bool present = channel < channels;
 
   float8 sum = 0.0f;
+  for (int first = present ? lane : pixels; first < pixels; first += STRETCH * LANES) {
+    const int end = min(first + STRETCH * LANES, pixels);
+    float8 part = 0.0f;
 #pragma unroll 4
-  for (int pixel = present ? lane : pixels; pixel < pixels; pixel += LANES) {
-    sum += TYPED(load, X)(DATA(X, images) + (image * pixels + pixel) * channels + channel);
+    for (int pixel = first; pixel < end; pixel += LANES) {
+      part += TYPED(load, X)(DATA(X, images) + (image * pixels + pixel) * channels + channel);
+    }
+    sum += part;
   }
   shared[item] = sum;
   barrier(CLK_LOCAL_MEM_FENCE);

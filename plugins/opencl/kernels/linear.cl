@@ -1,7 +1,6 @@
 // Presents a layer with packed weights to product.cl: a MatMul, or a Conv that reads each pixel of
 // a channels-last image once.
 
-#define A ELEMENT
 typedef Linear Problem;
 
 typedef struct {
@@ -12,7 +11,9 @@ typedef struct {
 INLINE void open_reader(Reader* reader, const Problem* p, const Tiles* tiles, int batch, int top,
                         global const A* a, global const ELEMENT* b) {
   const int depth = tiles->depth;
-  *reader = (Reader){{a, tiles->rows, depth, depth, 1}, {b, tiles->columns, depth, depth, 1}, top};
+  *reader = (Reader){{(global const ELEMENT*)a, tiles->rows, depth, depth, 1},
+                     {b, tiles->columns, depth, depth, 1},
+                     top};
 }
 
 INLINE void stage_rows(const Problem* p, const Reader* reader, local float* staged, int front) {

@@ -1,6 +1,5 @@
 // Presents strided batches of matrices to product.cl.
 
-#define A ELEMENT
 typedef MatMul Problem;
 
 typedef struct {

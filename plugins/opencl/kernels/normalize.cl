@@ -9,13 +9,13 @@ kernel void normalize_rows(Rows rows, float epsilon, TENSOR(y),
 
   float mean = 0.0f;
 #if CENTRES
-  FOR_ROW(mean += x)
+  SUM_ROW(mean, part += x)
   mean = combine_lanes(kSum, mean, &rows, row.lane, partial) / rows.length;
 #endif
 
   // A second pass, because E[x^2] - E[x]^2 cancels when the mean is large.
   float squares = 0.0f;
-  FOR_ROW(squares += (x - mean) * (x - mean); if (KEEPS) DATA(float, kept)[row.start + j] = x)
+  SUM_ROW(squares, part += (x - mean) * (x - mean); if (KEEPS) DATA(float, kept)[row.start + j] = x)
   const float variance = combine_lanes(kSum, squares, &rows, row.lane, partial) / rows.length;
 
   const float scale = rsqrt(variance + epsilon);

@@ -32,6 +32,13 @@ static int raise_fault(FAULT, long culprit) {
 #define MAXIMUM(a, b) ((a) > (b) || (a) != (a) ? (a) : (b))
 #define MINIMUM(a, b) ((a) < (b) || (a) != (a) ? (a) : (b))
 
+// A long sum is made in stretches of this many terms, or it would outgrow them and round them away.
+#define STRETCH 128
+
+// The bfloat16 nearest to a float or to each of a vector, given its bits too. A NaN stays one.
+#define BFLOAT16_OF(x, bits) \
+  ((x) != (x) ? (bits) >> 16 | 0x40u : ((bits) + 0x7fffu + ((bits) >> 16 & 1u)) >> 16)
+
 // Divides *index, which is not negative, by `size` and returns the remainder.
 static int peel(int* index, Divisor size) {
   const uint whole = *index;

@@ -1,5 +1,6 @@
 // A batch of tiled matrix products, with an epilogue. STAGES slices of the depth are in local
-// memory or on their way there. Several groups may share one tile's depth.
+// memory or on their way there. Several groups may share one tile's depth. The elements of a are of
+// type A, and those of b of type ELEMENT.
 //
 // The file before this one says where the matrices lie. It defines Problem and Reader, and:
 //   open_reader(reader, problem, tiles, batch, top, a, b)  what an item needs to stage its chunks

@@ -4,8 +4,7 @@ kernel void reduce(Rows rows, int divisor, TENSOR(y) PROLOGUE_PARAMETERS) {
   local T partial[kMaxGroup];
   const Row row = own_row(&rows);
 
-  // In blocks, or a long sum would outgrow its terms and round them away.
-  const int block_length = 128 * rows.lanes;
+  const int block_length = STRETCH * rows.lanes;
   T total = IDENTITY;
   for (int begin = row.begin + row.lane; begin < row.end; begin += block_length) {
     const int end = min(begin + block_length, row.end);

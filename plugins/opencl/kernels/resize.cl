@@ -34,7 +34,8 @@ static float nearest(int rounding, float x, bool shrinks) {
 
 static Stencil stencil_of(const Interpolation* how, const ResizedAxis* axis,
                           global const float* scales, int index) {
-  const float scale = axis->scale_index < 0 ? axis->scale : scales[axis->scale_index];
+  const float given = axis->scale_index < 0 ? axis->scale : scales[axis->scale_index];
+  const float scale = given > 0.0f ? given : 1.0f;  // the tuner's zeros would make endless filters
   // To antialias is to widen the filter by as much as the axis shrinks.
   Stencil s = {coordinate(how->mapping, axis, scale, index),
                how->antialias ? fmin(scale, 1.0f) : 1.0f};

@@ -72,3 +72,20 @@ INLINE T combine_lanes(Combination how, T value, const Rows* rows, int lane, loc
     const T x = ELEMENT(j);                                                  \
     statement;                                                               \
   }
+
+// The same, and adds to `total` what `statement` adds to `part`.
+#define SUM_ROW(total, statement)                                                              \
+  {                                                                                            \
+    T part = 0;                                                                                \
+    FOR_HELD({                                                                                 \
+      const T x = held[k];                                                                     \
+      statement;                                                                               \
+    })                                                                                         \
+    for (int j = row.lane + HELD * rows.lanes; j < row.end; total += part, part = 0) {         \
+      for (const int end = min(j + STRETCH * rows.lanes, row.end); j < end; j += rows.lanes) { \
+        const T x = ELEMENT(j);                                                                \
+        statement;                                                                             \
+      }                                                                                        \
+    }                                                                                          \
+    total += part;                                                                             \
+  }

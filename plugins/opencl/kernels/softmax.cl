@@ -1,6 +1,6 @@
-// The softmax of each row, or its logarithm if LOGARITHM is 1. y may be the input.
+// The softmax of each row, or its logarithm if LOGARITHM is 1.
 
-kernel void softmax(Rows rows, int nan_to_zero, TENSOR(y) PROLOGUE_PARAMETERS) {
+kernel void softmax(Rows rows, TENSOR(y) PROLOGUE_PARAMETERS) {
   local float partial[kMaxGroup];
   const Row row = own_row(&rows);
   HOLD_ROW
@@ -13,14 +13,13 @@ kernel void softmax(Rows rows, int nan_to_zero, TENSOR(y) PROLOGUE_PARAMETERS) {
 #if LOGARITHM
   // The peak's own power of 1 is kept out of the sum, where it would drown the small ones.
   float peaks = 0.0f;
-  FOR_ROW(if (x - peak == 0.0f) peaks += 1.0f; else sum += exp(x - peak))
+  SUM_ROW(sum, if (x - peak == 0.0f) peaks += 1.0f; else part += exp(x - peak))
   sum = combine_lanes(kSum, sum, &rows, row.lane, partial);
   const float shift = log1p(sum + (combine_lanes(kSum, peaks, &rows, row.lane, partial) - 1.0f));
   FOR_ROW(DATA(float, y)[INDEX_OF(j)] = x - peak - shift)
 #else
-  FOR_ROW(sum += exp(x - peak))
+  SUM_ROW(sum, part += exp(x - peak))
   const float scale = 1.0f / combine_lanes(kSum, sum, &rows, row.lane, partial);
-  const bool zero = nan_to_zero && isnan(scale);
-  FOR_ROW(DATA(float, y)[INDEX_OF(j)] = zero ? 0.0f : exp(x - peak) * scale)
+  FOR_ROW(DATA(float, y)[INDEX_OF(j)] = exp(x - peak) * scale)
 #endif
 }

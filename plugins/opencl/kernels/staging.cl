@@ -10,6 +10,18 @@ INLINE int staged_line(bool are_columns, int line) {
   return are_columns ? line_of_column(line) : line;
 }
 
+// WIDE_ROWS are float32 though ELEMENT is not, whatever their Operand says.
+#if WIDE_ROWS
+INLINE void put_row_chunk(local float* staged, int lines, int line, int chunk,
+                          global const float* from, bool inside) {
+  const float8 block = inside ? load_float(from) : (float8)0.0f;
+  const float values[CHUNK] = ELEMENTS_OF(block);
+  put_values(staged, lines, line, chunk, values);
+}
+#else
+#define put_row_chunk put_chunk
+#endif
+
 // `chunked` promises that lines are contiguous and aligned, and can be read to a chunk's end.
 INLINE void stage_lines(local float* staged, bool are_columns, bool chunked, Operand x,
                         int first_line, int front) {
@@ -20,6 +32,14 @@ INLINE void stage_lines(local float* staged, bool are_columns, bool chunked, Ope
     global const ELEMENT* from = x.data + min(line, x.lines - 1) * x.line_stride;
     if (chunked) {
       const bool inside = (k < x.depth) & (line < x.lines);
+#if WIDE_ROWS
+      if (!are_columns) {
+        global const float* row = (global const float*)x.data + (from - x.data);
+        put_row_chunk(staged, lines, line_in(pass), chunk_in(pass), row + (k < x.depth ? k : 0),
+                      inside);
+        continue;
+      }
+#endif
       put_chunk(staged, lines, staged_line(are_columns, line_in(pass)), chunk_in(pass),
                 from + (k < x.depth ? k : 0), inside);
       continue;

@@ -12,17 +12,19 @@ INLINE int column_of(int span) { return (span * COLUMN_LANES + column_lane()) * 
 INLINE int line_of_column(int column) { return column; }
 
 INLINE void put_values(local float* staged, int lines, int line, int chunk, const float* values) {
-  UNROLL for (int i = 0; i < CHUNK; ++i) {
+#pragma unroll
+  for (int i = 0; i < CHUNK; ++i) {
     staged[(chunk * CHUNK + i) * PITCH(lines) + line] = values[i];
   }
 }
 
 INLINE void put_chunk(local float* staged, int lines, int line, int chunk,
                       global const ELEMENT* from, bool inside) {
-  float values[CHUNK];
 #if CHUNK == 8
-  vstore8(inside ? load_Half(from) : (float8)0.0f, 0, values);
+  const float8 block = inside ? TYPED(load, ELEMENT)(from) : (float8)0.0f;
+  const float values[CHUNK] = ELEMENTS_OF(block);
 #else
+  float values[CHUNK];
   vstore4(inside ? *(global const float4*)from : (float4)0.0f, 0, values);
 #endif
   put_values(staged, lines, line, chunk, values);

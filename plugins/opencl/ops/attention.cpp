@@ -49,8 +49,9 @@ std::optional<Projections> joint_projections(const Graph& graph, const Node& att
     all[i] = *one;
     const Node &matmul = *one->matmul, &first = *all[0].matmul;
     const std::vector<yoke_dim>& weights = graph.in(matmul, 1).dims;
-    if (matmul.input(0) != first.input(0) || weights != graph.in(first, 1).dims ||
-        !is_whole_blocks(weights[1]) || (one->bias < 0) != (all[0].bias < 0)) {
+    if (matmul.input(0) != first.input(0) || matmul.precision != first.precision ||
+        weights != graph.in(first, 1).dims || !is_whole_blocks(weights[1]) ||
+        (one->bias < 0) != (all[0].bias < 0)) {
       return std::nullopt;
     }
   }
@@ -59,18 +60,19 @@ std::optional<Projections> joint_projections(const Graph& graph, const Node& att
 
 Lines one_line(const Node& /*node*/, const Shape& bias) { return {{{1}, {0}}, {bias, {1}}}; }
 
-// Gives a tensor in which each row holds a position's q, k and v.
-std::function<Tensor(Binder&)> project(Builder& builder, const Projections& all) {
+// Gives a tensor in which each row holds a position's q, k and v, in that type.
+std::function<Tensor(Binder&)> project(Builder& builder, const Projections& all, yoke_type result) {
   const Graph& graph = builder.graph();
   const Node& node = *all[0].matmul;
-  const bool half = builder.traits().half;
-  const Tensor x = builder.forms().read(node.input(0), {.half = half});
+  const yoke_type type = builder.factor_type(node);
+  const Stored x = builder.forms().read_rows(node.input(0), {.type = type});
   const Forms::Packed weights = builder.forms().pack(
-      {node.input(1), all[1].matmul->input(1), all[2].matmul->input(1)}, half, by_column, node);
-  Writer writer{.result = {.half = half}, .whole_blocks = true};
+      {node.input(1), all[1].matmul->input(1), all[2].matmul->input(1)}, type, by_column, node);
+  Writer writer{.result = {.type = result}, .whole_blocks = true};
   Forms::Packed biases;
   if (all[0].bias >= 0) {
-    biases = builder.forms().pack({all[0].bias, all[1].bias, all[2].bias}, false, one_line, node);
+    biases =
+        builder.forms().pack({all[0].bias, all[1].bias, all[2].bias}, YOKE_FLOAT32, one_line, node);
     Expression& sum = writer.expression;
     sum.apply(YOKE_FLOAT32, "{0} + {1}",
               {sum.result(), writer.add({.index = Writer::Port::channel}, sum)});
@@ -79,15 +81,15 @@ std::function<Tensor(Binder&)> project(Builder& builder, const Projections& all)
     return ProductSize{1, sdk::element_count(input) / matrix[0], 3 * matrix[1], matrix[0]};
   };
   const LinearKernel kernel(
-      builder, writer,
+      builder, {x.form.type, type}, writer,
       {size_of(likely_shape(graph, node.input(0))), shape_varies(graph, node.input(0))});
   return [=, &node](Binder& binder) {
     const ProductSize size = size_of(binder.shape({node.input(0)}));
     const Shape shape{size.rows, size.columns};
     Writer bound = writer;
-    bound.result.tensor = binder.temporary(half ? YOKE_FLOAT16 : YOKE_FLOAT32, shape);
+    bound.result.tensor = binder.temporary(result, shape);
     if (biases) bound.operands[0].tensor = biases(binder);
-    kernel.launch(binder, x, weights(binder), size, 1, bound, shape);
+    kernel.launch(binder, x.tensor, weights(binder), size, 1, bound, shape);
     return bound.result.tensor;
   };
 }
@@ -137,7 +139,7 @@ std::pair<const Kernel*, Tiling> build(Builder& builder, const Node& node, const
                                       .define("SHALLOW", chunked && depth.value <= tiling.depth)
                                       .define("MASKED", node.input(3) >= 0)
                                       .add(writer.code())
-                                      .add(tiling.code(traits, traits.half))
+                                      .add(tiling.code(traits, builder.factor_type(node)))
                                       .add(sources::attention));
     if (kernel != nullptr) return {kernel, tiling};
   }
@@ -146,18 +148,18 @@ std::pair<const Kernel*, Tiling> build(Builder& builder, const Node& node, const
 
 Step lower_attention(Builder& builder, const Node& node) {
   const int64_t heads = node.integer("heads");
-  const Form form{.half = builder.traits().half};
+  const Form form{.type = builder.factor_type(node)};
   std::function<Tensor(Binder&)> projected;
   std::array<Tensor, 3> inputs;
   if (const std::optional<Projections> all = joint_projections(builder.graph(), node)) {
-    projected = project(builder, *all);
+    projected = project(builder, *all, form.type);
   } else {
     for (size_t i = 0; i < inputs.size(); ++i)
       inputs[i] = builder.forms().read(node.input(i), form);
   }
   const Tensor mask = node.input(3) >= 0 ? builder.input(node, 3) : Tensor{};
-  const Stored y = builder.forms().write(node.output(), form);
-  const Writer writer{.result = {y.tensor, y.form.half},
+  const Stored y = builder.forms().write(node.output(), false);
+  const Writer writer{.result = {y.tensor, y.form.type},
                       .whole_blocks = is_whole_blocks(head_size(builder.graph().out(node), heads))};
 
   return [=, &node, built = build(builder, node, writer)](Binder& binder) {

@@ -46,10 +46,10 @@ Lines by_tap(const Node& /*node*/, const Shape& filters) {
 
 Step lower_window(Builder& builder, const Node& node) {
   const bool weighted = node.op == "Conv";
+  const yoke_type type = builder.factor_type(node);
   const Stored x = builder.forms().read_any(node.input(0), true);
   const Forms::Packed weights =
-      weighted ? builder.forms().pack({node.input(1)}, builder.traits().half, by_tap, node)
-               : nullptr;
+      weighted ? builder.forms().pack({node.input(1)}, type, by_tap, node) : nullptr;
   BlockEpilogue epilogue(builder, node, 1, 2, true);
   if (node.input(2) >= 0) epilogue.apply("{0} + {1}", {epilogue.load_by_channel(node.input(2))});
   const Writer writer = epilogue.finish();
@@ -69,8 +69,8 @@ Step lower_window(Builder& builder, const Node& node) {
   std::map<int, const Kernel*> kernels;
   for (const int strip : strips) {
     kernels[strip] = builder.kernel(Source{"window"}
-                                        .define("X", x.form.element())
-                                        .define("W", Form{.half = traits.half}.element())
+                                        .define("X", block_type(x.form.type))
+                                        .define("W", block_type(type))
                                         .define("GROUP", group_for(traits, 128))
                                         .define("WEIGHTED", int{weighted})
                                         .define("PIXELS", strip)
@@ -109,7 +109,7 @@ Step lower_image_mean(Builder& builder, const Node& node) {
   const Writer writer = BlockEpilogue(builder, node, 1, 2, true).finish();
   const int group = group_for(builder.traits(), 64), blocks = std::min(group, 4);
   const Kernel* kernel = builder.kernel(Source{"image_mean"}
-                                            .define("X", x.form.element())
+                                            .define("X", block_type(x.form.type))
                                             .define("GROUP", group)
                                             .define("BLOCKS", blocks)
                                             .add(writer.code())
@@ -144,7 +144,7 @@ Step lower_layer_norm(Builder& builder, const Node& node) {
   const int group = group_for(builder.traits(), length > 2048 ? 128 : 64);
   const int lanes = std::min<int>(group, std::bit_ceil<unsigned>(divide_up(length, 4 * kBlock)));
   const Kernel* kernel = builder.kernel(Source{"layer_norm"}
-                                            .define("X", x.form.element())
+                                            .define("X", block_type(x.form.type))
                                             .define("GROUP", group)
                                             .define("LANES", lanes)
                                             .define("BLOCKS", divide_up(length / kBlock, lanes))
@@ -170,6 +170,8 @@ bool ends_an_epilogue(const Graph& graph, int value, int reach = 3) {
                              [&](int input) { return ends_an_epilogue(graph, input, reach - 1); });
 }
 
+}  // namespace
+
 bool reads_blocks(const Graph& graph, const Node& node, int value, bool channels_last) {
   if (is_float32_map(graph, node)) {  // a residual, perhaps
     return std::ranges::any_of(node.inputs, [&](int other) {
@@ -185,8 +187,6 @@ bool reads_blocks(const Graph& graph, const Node& node, int value, bool channels
   if (sdk::is_reshape(node)) return has_block_reader(graph, node.output(), false);
   return is_linear(graph, node) || is_layer_norm(graph, node);
 }
-
-}  // namespace
 
 Lowering block_lowering(const Graph& graph, const Node& node) {
   if (is_window(graph, node)) return lower_window;

@@ -16,12 +16,15 @@ inline bool is_whole_blocks(const yoke_dim& dim) {
 using Lowering = Step (*)(Builder&, const Node&);
 Lowering block_lowering(const Graph& graph, const Node& node);
 
-// Whether some node is likely to read the value in that order. A wrong guess costs a conversion.
+// Whether that node, or some node, is likely to read the value by blocks in that order. A wrong
+// guess costs a conversion.
+bool reads_blocks(const Graph& graph, const Node& node, int value, bool channels_last);
 bool has_block_reader(const Graph& graph, int value, bool channels_last);
 
-// Whether the node is a Conv that reads its input channels-last, or a MatMul or Gemm that reads
-// rows of blocks. They are defined beside those operators.
+// Whether the node is a Conv that reads its input channels-last, one whose filters are packed, or a
+// MatMul or Gemm that reads rows of blocks. They are defined beside those operators.
 bool reads_pixels(const Graph& graph, const Node& node);
+bool packs_filters(const Graph& graph, const Node& node);
 bool is_linear(const Graph& graph, const Node& node);
 
 }  // namespace yoke::opencl

@@ -59,10 +59,12 @@ bool is_pointwise(const Node& node) {
 
 Step lower_product(Builder& builder, const Node& node) {
   const Graph& graph = builder.graph();
-  const bool half = builder.traits().half, chunked = reads_pixels(graph, node);
+  const yoke_type type = builder.factor_type(node);
+  const bool chunked = reads_pixels(graph, node);
   const int groups = to_index(node.integer("group"));
-  const Tensor x = builder.forms().read(node.input(0), chunked ? Form{true, half} : Form{});
-  const Forms::Packed weights = builder.forms().pack({node.input(1)}, half, by_filter, node);
+  const Stored x = builder.forms().read_rows(node.input(0), chunked ? Form{true, type} : Form{});
+  const OperandTypes types{x.form.type, type};
+  const Forms::Packed weights = builder.forms().pack({node.input(1)}, type, by_filter, node);
   yoke_dim columns = graph.in(node, 1).dims[0];
   columns.value /= groups;
   BlockEpilogue epilogue(builder, node, 1, 2, is_whole_blocks(columns));
@@ -73,15 +75,16 @@ Step lower_product(Builder& builder, const Node& node) {
       shape_varies(graph, node.output())};
 
   if (chunked && is_pointwise(node)) {
-    return [=, &node, kernel = LinearKernel(builder, writer, likely)](Binder& binder) {
+    return [=, &node, kernel = LinearKernel(builder, types, writer, likely)](Binder& binder) {
       const Shape shape = binder.shape({node.output()});
-      kernel.launch(binder, x, weights(binder), size_of(node, binder.shape({node.input(1)}), shape),
-                    pixels_of(shape), writer, shape);
+      kernel.launch(binder, x.tensor, weights(binder),
+                    size_of(node, binder.shape({node.input(1)}), shape), pixels_of(shape), writer,
+                    shape);
     };
   }
   const ProductKernel kernel(builder,
                              Source{"conv"}.define("CHUNKED", int{chunked}).add(sources::conv),
-                             half, writer, likely);
+                             types, writer, likely);
   return [=, &node](Binder& binder) {
     const Shape images = binder.shape({node.input(0)});
     const Shape filters = binder.shape({node.input(1)});
@@ -94,16 +97,18 @@ Step lower_product(Builder& builder, const Node& node) {
                               .stride = to_index(chunked ? images[1] : pixels_of(images))};
     const Tensor packed = weights(binder);
     kernel.launch(binder, size_of(node, filters, shape), [&](Launch& launch) {
-      writer.pass(binder, launch.pass(problem, x, packed), shape);
+      writer.pass(binder, launch.pass(problem, x.tensor, packed), shape);
     });
   };
 }
 
+bool is_depthwise(const Graph& graph, const Node& node) {
+  const yoke_dim channels = graph.in(node, 1).dims[1];
+  return node.integer("group") > 1 && sdk::is_static(channels) && channels.value == 1;
+}
+
 Step lower_conv(Builder& builder, const Node& node) {
-  const yoke_dim channels = builder.graph().in(node, 1).dims[1];
-  const bool depthwise =
-      node.integer("group") > 1 && sdk::is_static(channels) && channels.value == 1;
-  return (depthwise ? lower_depthwise : lower_product)(builder, node);
+  return (is_depthwise(builder.graph(), node) ? lower_depthwise : lower_product)(builder, node);
 }
 
 }  // namespace
@@ -111,6 +116,11 @@ Step lower_conv(Builder& builder, const Node& node) {
 bool reads_pixels(const Graph& graph, const Node& node) {
   return node.op == "Conv" && unless_float32_images(graph, node).empty() &&
          is_whole_blocks(graph.in(node, 1).dims[1]);
+}
+
+bool packs_filters(const Graph& graph, const Node& node) {
+  return node.op == "Conv" && unless_float32_images(graph, node).empty() &&
+         (!is_depthwise(graph, node) || block_lowering(graph, node) != nullptr);
 }
 
 std::vector<Operator> conv_operators() { return {{"Conv", unless_float32_images, lower_conv}}; }

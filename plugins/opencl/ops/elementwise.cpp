@@ -37,7 +37,7 @@ struct Formula {
   // use kernels/formulas.cl.
   std::string_view code;
   Condition when = always;  // an operator's first row that holds is used
-  std::array<std::string_view, 2> attributes = {};
+  std::array<std::string_view, 3> attributes = {};
   std::string_view fault = {};  // what RAISE_FAULT means
 };
 
@@ -113,6 +113,11 @@ constexpr auto kFormulas = std::to_array<Formula>({
     {"Reciprocal", "1.0f / {0}"},
     {"Relu", "{0} < 0 ? 0 : {0}"},
     {"Round", "rint({0})"},
+    // See quantized.hpp. Adding 0 turns -0 into the 0 that a code gives.
+    {"RoundToGrid",
+     "(fmin(fmax(rint({0} / {1}), {2}), {3}) + 0.0f) * {1}",
+     always,
+     {"scale", "lowest", "highest"}},
     {"ScaledTanh", "{1} * tanh({2} * {0})", always, {"alpha", "beta"}},
     {"Sigmoid", "sigmoid({0})"},
     {"Sign", "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}"},

@@ -47,6 +47,7 @@ Access Epilogue::access_of(int value) const {
   constexpr yoke_dim kOne{.symbol = -1, .value = 1};
   const std::vector<yoke_dim>& result = builder_.graph().values[result_].dims;
   std::vector<yoke_dim> dims = builder_.graph().values[value].dims;
+  if (dims.size() > result.size()) return Access::scalar;  // a bound of Clip, with one element
   dims.insert(dims.begin(), result.size() - dims.size(), kOne);
 
   std::vector<yoke_dim> only_channels(result.size(), kOne);

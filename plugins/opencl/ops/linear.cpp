@@ -12,9 +12,9 @@ Lines by_column(const Node& node, const Shape& weights) {
   return transposed ? Lines{rows, columns} : Lines{columns, rows};
 }
 
-LinearKernel::LinearKernel(Builder& builder, const Writer& writer, const LikelySize& likely)
-    : kernel_(builder, Source{"linear"}.add(sources::linear), builder.traits().half, writer,
-              likely) {}
+LinearKernel::LinearKernel(Builder& builder, OperandTypes types, const Writer& writer,
+                           const LikelySize& likely)
+    : kernel_(builder, Source{"linear"}.add(sources::linear), types, writer, likely) {}
 
 void LinearKernel::launch(Binder& binder, Tensor x, Tensor weights, const ProductSize& size,
                           int64_t pixels, const Writer& writer, const Shape& shape) const {

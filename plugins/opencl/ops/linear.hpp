@@ -10,8 +10,9 @@ Lines by_column(const Node& node, const Shape& weights);
 
 class LinearKernel {
  public:
-  // The operands are float16 if the device's traits say so. The depth is whole blocks.
-  LinearKernel(Builder& builder, const Writer& writer, const LikelySize& likely);
+  // The depth is whole blocks.
+  LinearKernel(Builder& builder, OperandTypes types, const Writer& writer,
+               const LikelySize& likely);
 
   // The result is images of `pixels` rows each, and has that `shape` in the model.
   void launch(Binder& binder, Tensor x, Tensor weights, const ProductSize& size, int64_t pixels,

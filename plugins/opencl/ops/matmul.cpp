@@ -53,18 +53,19 @@ LikelySize likely_size(const Graph& graph, const Node& node) {
 
 Step lower_linear(Builder& builder, const Node& node) {
   const sdk::Value& result = builder.graph().out(node);
-  const bool half = builder.traits().half;
-  const Tensor x = builder.forms().read(node.input(0), {.half = half});
-  const Forms::Packed weights = builder.forms().pack({node.input(1)}, half, by_column, node);
+  const yoke_type type = builder.factor_type(node);
+  const Stored x = builder.forms().read_rows(node.input(0), {.type = type});
+  const Forms::Packed weights = builder.forms().pack({node.input(1)}, type, by_column, node);
   BlockEpilogue epilogue(builder, node, result.rank() - 1, result.rank(),
                          is_whole_blocks(result.dims.back()));
   scale_and_add(epilogue, node);
   const Writer writer = epilogue.finish();
-  const LinearKernel kernel(builder, writer, likely_size(builder.graph(), node));
+  const LinearKernel kernel(builder, {x.form.type, type}, writer,
+                            likely_size(builder.graph(), node));
   return [=, &node](Binder& binder) {
     const Shape shape = binder.shape({node.output()});
-    kernel.launch(binder, x, weights(binder), size_of(binder.shape({node.input(0)}), false, shape),
-                  1, writer, shape);
+    kernel.launch(binder, x.tensor, weights(binder),
+                  size_of(binder.shape({node.input(0)}), false, shape), 1, writer, shape);
   };
 }
 
@@ -132,7 +133,7 @@ MatrixView MatrixView::transposed() const {
 
 MatMulKernel::MatMulKernel(Builder& builder, const Expression& epilogue, const LikelySize& likely)
     : writer_{.result = {.index = Writer::Port::plain}, .expression = epilogue},
-      kernel_(builder, Source{"matmul"}.add(sources::matmul), false, writer_, likely) {}
+      kernel_(builder, Source{"matmul"}.add(sources::matmul), {}, writer_, likely) {}
 
 void MatMulKernel::launch(Binder& binder, const MatrixView& a, const MatrixView& b,
                           const MatrixView& y) const {

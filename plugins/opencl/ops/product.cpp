@@ -53,21 +53,21 @@ constexpr int kMaxResident = 4;
 constexpr int kHopperLocalBytes = 228 << 10;  // of one compute unit
 constexpr size_t kTunedWays = 12;
 
-Family family_of(const Traits& traits, bool half) {
+Family family_of(const Traits& traits, bool narrow) {
   if (traits.cpu_like) return {kCpuTilings, kPortableCosts};
   if (!traits.tensor_cores) return {kGpuTilings, kPortableCosts};
-  return half ? Family{kHopperHalfTilings, kHopperHalfCosts}
-              : Family{kHopperFloatTilings, kHopperFloatCosts};
+  return narrow ? Family{kHopperHalfTilings, kHopperHalfCosts}
+                : Family{kHopperFloatTilings, kHopperFloatCosts};
 }
 
 int staged_lines(const Tiling& tiling) {
   return tiling.stages * (tiling.tile_rows() + tiling.tile_columns());
 }
 
-std::vector<Tiling> tilings_for(const Traits& traits, bool half) {
+std::vector<Tiling> tilings_for(const Traits& traits, bool narrow) {
   std::vector<Tiling> tilings;
   std::ranges::copy_if(
-      family_of(traits, half).tilings, std::back_inserter(tilings),
+      family_of(traits, narrow).tilings, std::back_inserter(tilings),
       [&](const Tiling& tiling) { return tiling.may_fit(traits, staged_lines(tiling)); });
   return tilings;
 }
@@ -79,9 +79,9 @@ struct Way {
   double nanoseconds = 0;
 };
 
-double predict(const Traits& traits, bool half, const Tiling& tiling, const Way& way) {
-  const Costs costs = family_of(traits, half).costs;
-  const int slice = tiling.depth * (half ? 2 : 4);
+double predict(const Traits& traits, bool narrow, const Tiling& tiling, const Way& way) {
+  const Costs costs = family_of(traits, narrow).costs;
+  const int slice = tiling.depth * (narrow ? 2 : 4);
   const int room = traits.tensor_cores ? kHopperLocalBytes / (staged_lines(tiling) * slice + 1024)
                                        : kMaxResident;
   const double turns = std::ceil(static_cast<double>(way.tiles * way.shares) / traits.units);
@@ -98,7 +98,7 @@ double predict(const Traits& traits, bool half, const Tiling& tiling, const Way&
 }
 
 // The fastest first.
-std::vector<Way> ways_of(const Traits& traits, bool half, const std::vector<Tiling>& tilings,
+std::vector<Way> ways_of(const Traits& traits, bool narrow, const std::vector<Tiling>& tilings,
                          const ProductSize& size) {
   std::vector<Way> ways;
   for (size_t i = 0; i < tilings.size(); ++i) {
@@ -111,7 +111,7 @@ std::vector<Way> ways_of(const Traits& traits, bool half, const std::vector<Tili
       // Sharing is for filling the device, and no share may be empty.
       const bool pointless = tiles * shares > 4 * traits.units || way.steps * (shares - 1) >= steps;
       if (shares > 1 && (traits.cpu_like || pointless)) continue;
-      way.nanoseconds = predict(traits, half, tiling, way);
+      way.nanoseconds = predict(traits, narrow, tiling, way);
       ways.push_back(way);
     }
   }
@@ -120,15 +120,15 @@ std::vector<Way> ways_of(const Traits& traits, bool half, const std::vector<Tili
 }
 
 // Those that would be chosen for the likely size or, if that varies, for far fewer or more rows.
-std::vector<Tiling> worth_building(const Traits& traits, bool half, const LikelySize& likely) {
-  std::vector<Tiling> all = tilings_for(traits, half);
+std::vector<Tiling> worth_building(const Traits& traits, bool narrow, const LikelySize& likely) {
+  std::vector<Tiling> all = tilings_for(traits, narrow);
   if (traits.tune || all.empty()) return all;
   std::vector<bool> chosen(all.size());
   const int reach = likely.varies ? 8 : 0;
   for (int power = -reach; power <= reach; ++power) {
     ProductSize size = likely;
     size.rows = static_cast<int64_t>(std::clamp(std::ldexp(likely.rows, power), 1.0, 0x1p30));
-    chosen[ways_of(traits, half, all, size).front().tiling] = true;
+    chosen[ways_of(traits, narrow, all, size).front().tiling] = true;
   }
   std::vector<Tiling> tilings;
   for (size_t i = 0; i < all.size(); ++i) {
@@ -139,11 +139,12 @@ std::vector<Tiling> worth_building(const Traits& traits, bool half, const Likely
 
 }  // namespace
 
-ProductKernel::ProductKernel(Builder& builder, const Source& problem, bool half,
+ProductKernel::ProductKernel(Builder& builder, const Source& problem, OperandTypes types,
                              const Writer& writer, const LikelySize& likely)
-    : traits_(builder.traits()), half_(half) {
+    : traits_(builder.traits()), narrow_(types.columns != YOKE_FLOAT32) {
   const std::string epilogue = writer.code();
-  name_ = fmt::format("{} {} {:x}", problem.entry, half ? "float16" : "float32",
+  name_ = fmt::format("{} {} by {} {:x}", problem.entry, sdk::type_info(types.rows).name,
+                      sdk::type_info(types.columns).name,
                       std::hash<std::string>{}(problem.text + epilogue));
   const auto build = [&](const std::vector<Tiling>& tilings) {
     std::vector<Source> variants;
@@ -153,8 +154,10 @@ ProductKernel::ProductKernel(Builder& builder, const Source& problem, bool half,
           Source{"product"}
               .define("STAGES", tiling.stages)
               .define("SHARES_AT_ONCE", std::max(1, 8 / (tiling.rows * tiling.spans)))
+              .define("A", block_type(types.rows))
+              .define("WIDE_ROWS", int{types.rows != types.columns})
               .add(epilogue)
-              .add(tiling.code(traits_, half))
+              .add(tiling.code(traits_, types.columns))
               .add(problem.text)
               .add(sources::product));
     }
@@ -166,8 +169,8 @@ ProductKernel::ProductKernel(Builder& builder, const Source& problem, bool half,
       }
     }
   };
-  build(worth_building(traits_, half, likely));
-  if (kernels_.empty()) build(tilings_for(traits_, half));  // short of registers, perhaps
+  build(worth_building(traits_, narrow_, likely));
+  if (kernels_.empty()) build(tilings_for(traits_, narrow_));  // short of registers, perhaps
   if (kernels_.empty() && !traits_.tensor_cores) build({kLastResort});
   if (kernels_.empty()) {
     throw sdk::Error("no tile of a matrix product fits the device's limits", YOKE_REFUSED);
@@ -176,7 +179,7 @@ ProductKernel::ProductKernel(Builder& builder, const Source& problem, bool half,
 
 void ProductKernel::launch(Binder& binder, const ProductSize& size,
                            const std::function<void(Launch&)>& pass_rest) const {
-  const std::vector<Way> ways = ways_of(traits_, half_, tilings_, size);
+  const std::vector<Way> ways = ways_of(traits_, narrow_, tilings_, size);
   std::string problem =
       fmt::format("{} {} x {} x {} x {}", name_, size.batches, size.rows, size.columns, size.depth);
   const Way& way = ways[binder.choose(std::move(problem), std::min(ways.size(), kTunedWays))];

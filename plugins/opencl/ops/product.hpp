@@ -15,10 +15,15 @@ struct LikelySize : ProductSize {
   bool varies;
 };
 
+// How a product's operands are stored. The rows have the columns' type, or float32.
+struct OperandTypes {
+  yoke_type rows = YOKE_FLOAT32, columns = YOKE_FLOAT32;
+};
+
 class ProductKernel {
  public:
-  // `problem` is the code that tells product.cl where the matrices lie, and `half` their type.
-  ProductKernel(Builder& builder, const Source& problem, bool half, const Writer& writer,
+  // `problem` is the code that tells product.cl where the matrices lie.
+  ProductKernel(Builder& builder, const Source& problem, OperandTypes types, const Writer& writer,
                 const LikelySize& likely);
 
   // `pass_rest` passes the problem, a, b and the writer. It may be called for several launches.
@@ -27,7 +32,7 @@ class ProductKernel {
 
  private:
   Traits traits_;
-  bool half_;
+  bool narrow_;
   std::string name_;  // for the tuner
   std::vector<Tiling> tilings_;
   std::vector<const Kernel*> kernels_;  // one for each of those

@@ -19,22 +19,18 @@ constexpr int kLeastPerCutLane = 16;  // to pay for a second launch
 constexpr int kBusyItems = 1 << 16;   // work-items that hide a large GPU's latency
 constexpr int kCoalescedItems = 16;   // neighbours whose floats fill a cache line
 
-Source softmax_source(std::string_view prologue, bool logarithm) {
-  return Source{"softmax"}
-      .define("LOGARITHM", logarithm ? 1 : 0)
-      .add(prologue)
-      .add(sources::softmax);
-}
-
 Step lower_softmax(Builder& builder, const Node& node) {
   const Expression prologue = Fusion::reading(builder, node, kRowArgumentBytes);
   const RowKernel kernel(builder, YOKE_FLOAT32,
-                         softmax_source(prologue.code(), node.op == "LogSoftmax"));
+                         Source{"softmax"}
+                             .define("LOGARITHM", node.op == "LogSoftmax" ? 1 : 0)
+                             .add(prologue.code())
+                             .add(sources::softmax));
   const size_t axis = node.integer("axis");
   const Tensor y = builder.output(node);
   return [=](Binder& binder) {
     const Shape shape = binder.shape(y);
-    prologue.pass(binder, kernel.launch(binder, shape, axis, axis + 1).pass(0, y), shape);
+    prologue.pass(binder, kernel.launch(binder, shape, axis, axis + 1).pass(y), shape);
   };
 }
 
@@ -143,14 +139,6 @@ Launch& RowKernel::launch(Binder& binder, const Shape& shape, size_t begin, size
   std::vector<bool> along(shape.size());
   std::fill(along.begin() + begin, along.begin() + end, true);
   return launch(binder, rows_of(shape, along));
-}
-
-SoftmaxKernel::SoftmaxKernel(Builder& builder)
-    : kernel_(builder, YOKE_FLOAT32, softmax_source(kPlainPrologue, false)) {}
-
-void SoftmaxKernel::launch(Binder& binder, Tensor x, Tensor y, size_t axis,
-                           bool nan_to_zero) const {
-  kernel_.launch(binder, binder.shape(x), axis, axis + 1).pass(nan_to_zero ? 1 : 0, y, x);
 }
 
 std::vector<Operator> row_operators() {

@@ -35,15 +35,4 @@ class RowKernel {
   const Kernel* kernel_;
 };
 
-class SoftmaxKernel {
- public:
-  explicit SoftmaxKernel(Builder& builder);
-
-  // y may be x. With `nan_to_zero`, a row that would be NaN is 0.
-  void launch(Binder& binder, Tensor x, Tensor y, size_t axis, bool nan_to_zero) const;
-
- private:
-  RowKernel kernel_;
-};
-
 }  // namespace yoke::opencl

@@ -2,7 +2,6 @@
 #include "ops/tile.hpp"
 
 #include "context.hpp"
-#include "forms.hpp"
 #include "sources.hpp"
 
 namespace yoke::opencl {
@@ -20,10 +19,10 @@ void define_wgmma(Source& source, int spans) {
                                    2 * sums, registers, sums, sums + 1));
 }
 
-void check(Context& context, const Tiling& tiling, bool half) {
+void check(Context& context, const Tiling& tiling, yoke_type type) {
   const Kernel& kernel = context.programs().kernel(Source{"check_tile"}
                                                        .add(sources::blocks)
-                                                       .add(tiling.code(context.traits(), half))
+                                                       .add(tiling.code(context.traits(), type))
                                                        .add(sources::tile_check));
   std::vector<int> mismatches(tiling.group(), 1);
   const size_t bytes = mismatches.size() * sizeof(int);
@@ -43,32 +42,33 @@ bool Tiling::may_fit(const Traits& traits, int lines) const {
                                  sizeof(float) * depth * lines <= traits.local_bytes);
 }
 
-std::string Tiling::code(const Traits& traits, bool half) const {
+std::string Tiling::code(const Traits& traits, yoke_type type) const {
+  const bool narrow = type != YOKE_FLOAT32;
   Source source;
-  source.define("ELEMENT", Form{.half = half}.element())
-      .define("CHUNK", half ? 8 : 4)
+  source.define("ELEMENT", block_type(type))
+      .define("CHUNK", narrow ? 8 : 4)
       .define("ROW_LANES", row_lanes)
       .define("COLUMN_LANES", column_lanes)
       .define("ROWS", rows)
       .define("SPANS", spans)
       .define("DEPTH", depth);
-  if (traits.tensor_cores && half) define_wgmma(source, spans);
+  if (traits.tensor_cores && narrow) define_wgmma(source, spans);
   return source.add(sources::tile)
       .add(traits.tensor_cores ? sources::tile_hopper : sources::tile_portable)
       .add(sources::staging)
       .text;
 }
 
-void check_tensor_cores(Context& context) {
-  if (!context.traits().tensor_cores) return;
+bool tensor_cores_work(Context& context, yoke_type type) {
   try {
-    check(context, {32, 4, 2, 1, 32}, false);
-    if (context.traits().half) check(context, {32, 4, 2, 1, 64}, true);
+    check(context, {32, 4, 2, 1, type == YOKE_FLOAT32 ? 32 : 64}, type);
+    return true;
   } catch (const sdk::Error& error) {
     if (error.status() != YOKE_FAILED) throw;
-    context.forgo_tensor_cores();
-    const auto warning = fmt::format("the tensor cores are not used: {}", error.what());
+    const auto warning = fmt::format("the tensor cores are not used for {}: {}",
+                                     sdk::type_info(type).name, error.what());
     context.host().log(YOKE_LOG_WARNING, warning.c_str());
+    return false;
   }
 }
 

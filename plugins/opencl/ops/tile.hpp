@@ -18,12 +18,12 @@ struct Tiling {
 
   // Whether it is worth building for a kernel that stages that many lines.
   bool may_fit(const Traits& traits, int lines) const;
-  // The primitive and kernels/staging.cl, for operands of float16 or of float32. kernels/blocks.cl
+  // The primitive and kernels/staging.cl, for operands of that type. kernels/blocks.cl
   // must come before it.
-  std::string code(const Traits& traits, bool half) const;
+  std::string code(const Traits& traits, yoke_type type) const;
 };
 
-// Tries the tensor cores against plain arithmetic, and gives them up with a warning if they differ.
-void check_tensor_cores(Context& context);
+// Tries the tensor cores in float32 or float16 against plain arithmetic, and warns if they differ.
+bool tensor_cores_work(Context& context, yoke_type type);
 
 }  // namespace yoke::opencl

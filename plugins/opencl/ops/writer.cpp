@@ -10,7 +10,7 @@ namespace {
 std::string call(const Writer& writer, const Writer::Port& port, std::string_view name,
                  std::string_view move, std::string_view strided, std::string_view block = "") {
   using Port = Writer::Port;
-  const std::string_view type = Form{.half = port.half}.element();
+  const std::string_view type = block_type(port.type);
   const std::string_view index = port.index == Port::dense   ? "dense"
                                  : port.index == Port::plain ? "plain"
                                                              : "channel";
@@ -73,7 +73,7 @@ BlockEpilogue::BlockEpilogue(Builder& builder, const Node& node, int begin, int 
       writer_{.whole_blocks = whole_blocks} {}
 
 Writer::Port BlockEpilogue::port_of(const Stored& stored) const {
-  return {stored.tensor, stored.form.half,
+  return {stored.tensor, stored.form.type,
           stored.form.channels_last == channels_last_ ? Writer::Port::dense : Writer::Port::plain};
 }
 
@@ -91,7 +91,7 @@ Expression::Term BlockEpilogue::read(int value, Access access) {
 
 Writer BlockEpilogue::finish() {
   const int value = absorb();
-  writer_.result = port_of(builder_.forms().write(value, {channels_last_, builder_.traits().half}));
+  writer_.result = port_of(builder_.forms().write(value, channels_last_));
   writer_.expression = expression_;
   return writer_;
 }

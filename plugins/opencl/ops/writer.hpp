@@ -11,7 +11,7 @@ struct Writer {
   // A tensor of which the kernel moves a block at each site.
   struct Port {
     Tensor tensor;
-    bool half = false;
+    yoke_type type = YOKE_FLOAT32;
     enum { dense, plain, channel } index = dense;  // the field of Site that says where
   };
 

@@ -11,7 +11,7 @@ import yoke
 from nets import Net, assert_same, reference
 
 # For each precision, the relative error that a few layers may have.
-TOLERANCES = {"exact": 1e-5, "fp16": 3e-3}
+TOLERANCES = {"exact": 1e-5, "fp16": 3e-3, "bf16": 2e-2}
 
 
 def weights(net, *shape, depth):

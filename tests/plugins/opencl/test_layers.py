@@ -1,4 +1,4 @@
-"""The OpenCL plugin's packed layers, in both precisions and at sizes that pick every tile."""
+"""The OpenCL plugin's packed layers, in every precision and at sizes that pick every tile."""
 
 import layer_cases
 import numpy as np
@@ -12,15 +12,21 @@ def test_layers(name):
     check(CASES[name])
 
 
-@pytest.mark.parametrize("name", ["residual_network", "both_layouts_are_read"])
-def test_layers_in_float16(name):
-    check(CASES[name], "fp16")
+@pytest.mark.parametrize(
+    ("name", "precision"),
+    [("residual_network", "fp16"), ("both_layouts_are_read", "fp16"), ("long_signals", "bf16")],
+)
+def test_layers_in_16_bits(name, precision):
+    check(CASES[name], precision)
 
 
+@pytest.mark.cpu_drivers
 @pytest.mark.parametrize(
     ("precision", "flags", "names"),
     [
         ("fp16", "--max-wgsize 1024", ["long_signals", "shared_depth", "transformer_layer"]),
+        ("bf16", "--max-wgsize 1024", ["residual_network"]),
+        pytest.param("bf16", "--max-wgsize 1024", CASES, marks=pytest.mark.full),
         pytest.param("fp16", "--max-wgsize 1024", CASES, marks=pytest.mark.full),
         pytest.param("exact", "--max-wgsize 7", CASES, marks=pytest.mark.full),
         pytest.param("exact", "--local-mem-size 8192", CASES, marks=pytest.mark.full),
@@ -35,6 +41,7 @@ def test_oclgrind_finds_nothing_in_layers(precision, flags, names, tmp_path):
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.cpu_drivers
 def test_staged_transfers_of_several_pieces_arrive_whole():
     """Oclgrind has memory of its own, as a discrete GPU does."""
     script = """
@@ -48,6 +55,7 @@ assert (session.to_device(x, "opencl").numpy() == x).all()
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.cpu_drivers
 def test_binaries_and_tuned_tiles_come_from_the_cache(tmp_path):
     """For the second process, PoCL is made unable to compile the kernels' source."""
     script = f"""

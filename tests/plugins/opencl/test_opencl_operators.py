@@ -16,8 +16,10 @@ from test_opencl import POCL_ICD, on_opencl, only_drivers, run_python
 from nets import Net, assert_same, reference
 
 HERE = Path(__file__).parent
+ONE = np.ones(1, np.float32)
 
 
+@pytest.mark.cpu_drivers
 def test_chains_take_one_launch_and_a_layer_three():
     launches = {
         "chain_with_every_broadcast": 1,
@@ -48,6 +50,7 @@ def test_a_fused_node_without_arithmetic_is_predicted_to_be_free():
     assert predicted(3) == pytest.approx(predicted(1), rel=0.01)
 
 
+@pytest.mark.cpu_drivers
 def test_new_shapes_build_no_kernels(tmp_path):
     model = onnx.load_from_string(FUSIONS["prologues"].model())
     for port in [*model.graph.input, *model.graph.output]:
@@ -114,6 +117,7 @@ def test_a_scatter_updates_a_cache_that_is_given_up():
     np.testing.assert_array_equal(cache.numpy(), expected)
 
 
+@pytest.mark.cpu_drivers
 @pytest.mark.full
 def test_the_groups_of_a_large_layer_do_not_race(tmp_path):
     log = tmp_path / "oclgrind.log"
@@ -122,6 +126,7 @@ def test_the_groups_of_a_large_layer_do_not_race(tmp_path):
     assert (result.returncode, log.read_text()) == (0, "")
 
 
+@pytest.mark.cpu_drivers
 @pytest.mark.full
 @pytest.mark.parametrize("sizes", ["fixed", "symbolic"])
 def test_onnx_node_cases_pass_unless_refused(sizes, tmp_path):
@@ -133,3 +138,26 @@ def test_onnx_node_cases_pass_unless_refused(sizes, tmp_path):
     assert {name: text for name, text in outcomes.items() if text.startswith("failed")} == {}
     assert collections.Counter(outcomes.values())["passed"] >= 1000
     assert log.read_text() == ""
+
+
+def test_long_rows_keep_their_last_digits():
+    """Added one by one, each term would be rounded the same way by the sum so far."""
+    net = Net()
+    x = net.random(1, 8, 512, 1024) / 16 + np.float32(100.3)
+    scores = np.where(np.arange(1 << 22) == 0, 0, -2.3).astype(np.float32)
+    image = net.input(x)
+    model = net.bytes(
+        net.ReduceMean(image, [2, 3]),
+        net.LayerNormalization(image, np.ones(1, np.float32), axis=1, epsilon=0.0),
+        net.Softmax(net.input(scores)),
+    )
+    means, normal, shares = on_opencl(model).run(None, net.feeds)
+    x, powers = x.astype(np.float64), np.exp(scores.astype(np.float64))
+    np.testing.assert_allclose(means, x.mean((2, 3), keepdims=True), rtol=1e-5)
+    assert np.abs(normal - (x - x.mean()) / x.std()).max() < 1e-2
+    np.testing.assert_allclose(shares[:2], powers[:2] / powers.sum(), rtol=2e-5)
+
+
+def test_a_scalar_product_is_clipped_by_bounds_of_one_element():
+    dot = case("p = MatMul(v, v) y = Clip(p, low, high)", v=floats(5), low=-ONE, high=ONE / 8)
+    assert_same(on_opencl(dot.model()).run(None, dot.inputs), [np.array(0.125, np.float32)])
