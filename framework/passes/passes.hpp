@@ -49,6 +49,7 @@ bool raise_swish(Site& site);
 bool raise_layer_norm(Site& site);
 bool raise_layer_norm_bias(Site& site);
 bool raise_softmax(Site& site);
+bool unwrap_softmax(Site& site);
 bool raise_attention(Site& site);
 bool raise_attention_heads(Site& site);
 

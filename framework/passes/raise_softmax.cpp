@@ -1,4 +1,4 @@
-// Finds Softmax and LogSoftmax, written out as loose parts.
+// Finds Softmax and LogSoftmax, written out as loose parts or between reshapes.
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -39,6 +39,20 @@ bool raise_softmax(Site& site) {
   if (reduced(site, shift->inputs[1], "ReduceMax") != Reduced{x, sum.axis}) return false;
   return site.replace_with(
       site.emit(log != nullptr ? "LogSoftmax" : "Softmax", {x}, {{"axis", sum.axis}}));
+}
+
+// ONNX's version converter wraps a Softmax of the last axis in a Flatten and a Reshape.
+bool unwrap_softmax(Site& site) {
+  if (site.root.op != "Reshape") return false;
+  const Node* softmax = site.made_by(site.root.inputs[0], "Softmax");
+  const Node* flatten = softmax ? site.made_by(softmax->inputs[0], "Flatten") : nullptr;
+  if (flatten == nullptr || softmax->integer("axis") != 1 || site.readers(softmax->output()) != 1)
+    return false;
+  const ValueId x = flatten->inputs[0];
+  const int64_t last = site[x].rank() - 1;
+  if (flatten->integer("axis") != last || site[x].shape != site[site.root.output()].shape)
+    return false;
+  return site.replace_with(site.emit("Softmax", {x}, {{"axis", last}}));
 }
 
 }  // namespace yoke

@@ -15,9 +15,9 @@ void simplify(Graph& graph, const Calculator& calculator) {
   fold(graph, calculator);
   merge_redundant(graph);
   normalize_quantized(graph, calculator);
-  rewrite(graph,
-          {raise_batched_transpose, fold_batch_norm, raise_gelu, raise_hard_gate, raise_swish,
-           raise_layer_norm, raise_layer_norm_bias, raise_softmax, raise_attention});
+  rewrite(graph, {raise_batched_transpose, fold_batch_norm, raise_gelu, raise_hard_gate,
+                  raise_swish, raise_layer_norm, raise_layer_norm_bias, raise_softmax,
+                  unwrap_softmax, raise_attention});
   rewrite(graph, {merge_reshapes, merge_transposes});
   merge_redundant(graph);
   rewrite(graph, {raise_attention_heads});

@@ -101,6 +101,18 @@ def test_softmax_near_miss(log, miss):
     assert check(net, softmax(net, log, **miss)) == set()
 
 
+@pytest.mark.parametrize(
+    ("split", "axis", "raised"),
+    [(3, -1, True), (2, -1, False), (3, 0, False)],
+)
+def test_attention_is_found_around_a_converted_softmax(split, axis, raised):
+    net = Net()
+    q, k, v = (net.input(net.random(2, 2, 5, 5)) for _ in range(3))
+    rows = net.Softmax(net.Flatten(net.MatMul(q, k), axis=split), axis=axis)
+    fused = check(net, net.MatMul(net.Reshape(rows, [2, 2, 5, 5]), v))
+    assert any("Attention" in name for name in fused) == raised
+
+
 def test_an_inner_value_that_is_an_output_survives(device):
     net = Net()
     check(net, *layer_norm(net), device=device)
