@@ -9,6 +9,7 @@
 #include <yoke_sdk/types.hpp>
 
 #include "storage/file.hpp"
+#include "tensor/bits.hpp"
 #include "tensor/memory.hpp"
 
 namespace yoke {
@@ -143,11 +144,9 @@ uint64_t external_number(const Stored& stored, const std::string& key, uint64_t 
 void read_unpacked(const Source& source, uint64_t begin, size_t bits, size_t first,
                    std::span<uint8_t> into) {
   const size_t skipped = first * bits % 8, length = (skipped + into.size() * bits + 7) / 8;
-  std::vector<uint8_t> packed(length + 1);
+  std::vector<uint8_t> packed(length + kUnpackSlack);
   source.read(begin + first * bits / 8, length, packed.data());
-  for (size_t i = 0, at = skipped; i < into.size(); ++i, at += bits) {
-    into[i] = (packed[at / 8] | packed[at / 8 + 1] << 8) >> (at % 8) & ((1 << bits) - 1);
-  }
+  unpack_fields(packed.data(), skipped, bits, into);
 }
 
 // `bytes` is the size in memory, and `bits` that of an element in the source.
