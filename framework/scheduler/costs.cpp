@@ -34,7 +34,7 @@ class Workload {
       if (!answer.refusal.empty()) continue;
       const std::vector<int> absorbed = dequantizers_in(i, answers);
       Work work = works_[i];
-      if (!profile.is_quantized) {
+      if (!profile.is_narrow) {
         work = narrowed(work, answer.computes_in);
         for (const int node : absorbed) work.weight_bytes += code_bytes_[node];
       }

@@ -66,10 +66,15 @@ class Stopwatch {
 // A byte that makes a small, normal float32 and a middling uint8.
 constexpr int kFilling = 0x3a;
 
-// A graph to time, in float32 or, for a device that takes only that, as quantized groups.
+// A device is timed in the first of these that it takes.
+enum class Form { exact, quantized, half };
+
+// A graph to time.
 class Probe {
  public:
-  explicit Probe(bool quantized) : type_(quantized ? DataType::uint8 : DataType::float32) {}
+  explicit Probe(Form form) : type_(form == Form::quantized ? DataType::uint8 : DataType::float32) {
+    if (form == Form::half) model_.precision = Precision::half;
+  }
 
   Graph graph;
   size_t main_node = 0;
@@ -213,13 +218,13 @@ class Meter {
   Profile run() {
     profile_.launch = Profile::nominal().launch;
     for (const Ladder& ladder : ladders()) {
-      for (const bool quantized : {false, true}) {
+      for (const Form form : {Form::exact, Form::quantized, Form::half}) {
         if (!profile_[ladder.kind].points.empty()) continue;
-        attempt([&] { climb(ladder, quantized); });
-        if (ladder.kind == Kind::product)
-          profile_.is_quantized = quantized && !profile_[ladder.kind].points.empty();
+        attempt([&] { climb(ladder, form); });
+        if (ladder.kind == Kind::product && !profile_[ladder.kind].points.empty()) products_ = form;
       }
     }
+    profile_.is_narrow = products_ != Form::exact;
     attempt([&] { measure_wake(); });
     if (device_->has_own_memory()) attempt([&] { measure_links(); });
     profile_.complete();
@@ -267,7 +272,7 @@ class Meter {
   void measure_wake() {
     constexpr int kTries = 5;
     constexpr std::chrono::milliseconds kPause(2);
-    Probe probe(profile_.is_quantized);
+    Probe probe(products_);
     product(probe, {128, 384, 384}, 1);
     const Curve& curve = profile_[Kind::product];
     const double amount = work_of(probe.graph, probe.graph.nodes[probe.main_node], sizes_).amount;
@@ -284,12 +289,12 @@ class Meter {
     profile_.wake = std::max(asleep - awake, 0.0);
   }
 
-  void climb(const Ladder& ladder, bool quantized) {
+  void climb(const Ladder& ladder, Form form) {
     constexpr double kLeastTime = 0.02;
     double& launch = profile_.launch;
     auto& points = profile_[ladder.kind].points;
     for (const Sizes& size : ladder.sizes) {
-      Probe one(quantized);
+      Probe one(form);
       ladder.build(one, size, 1);
       const std::optional<double> single = time(one);
       if (!single) return;
@@ -298,7 +303,7 @@ class Meter {
       if (ladder.kind == Kind::weights) {
         amount = static_cast<double>(size[1] * size[2] * sizeof(float));
       } else {
-        Probe several(quantized);
+        Probe several(form);
         ladder.build(several, size, kChain);
         const std::optional<double> chained = time(several);
         if (!chained) return;
@@ -340,6 +345,7 @@ class Meter {
   Evaluator sizes_{Ints()};
   Stopwatch stopwatch_;
   std::vector<double> launches_;  // as each kind of work has it
+  Form products_ = Form::exact;
   Profile profile_;
 };
 

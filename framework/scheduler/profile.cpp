@@ -9,7 +9,7 @@ namespace yoke {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Curve, points)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Link, latency, per_byte)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, curves, launch, wake, upload, download, is_quantized,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, curves, launch, wake, upload, download, is_narrow,
                                    doubts)
 
 double Curve::operator()(double amount) const {

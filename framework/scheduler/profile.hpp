@@ -28,8 +28,8 @@ struct Profile {
   // What a partition takes longer after a pause, in which the device's workers have gone to sleep.
   double wake = 0;
   Link upload, download;
-  bool is_quantized = false;  // it has no float32 product, so the curves are of int8 work
-  int doubts = 0;             // how many measurements in a row, up to this one, were disturbed
+  bool is_narrow = false;  // it has no exact float32 product, so the curves are of narrower work
+  int doubts = 0;          // how many measurements in a row, up to this one, were disturbed
 
   Curve& operator[](Work::Kind kind) { return curves.at(static_cast<size_t>(kind)); }
   const Curve& operator[](Work::Kind kind) const { return curves.at(static_cast<size_t>(kind)); }

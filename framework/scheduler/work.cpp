@@ -99,9 +99,9 @@ using Formula = Work (*)(const Counter&);
 
 std::unordered_map<std::string_view, Formula> formulas() {
   const std::pair<Formula, std::vector<std::string_view>> families[] = {
-      {matmul, {"MatMul"}},
+      {matmul, {"MatMul", "MatMulInteger"}},
       {gemm, {"Gemm"}},
-      {convolution, {"Conv", "DeformConv"}},
+      {convolution, {"Conv", "ConvInteger", "DeformConv"}},
       {pool, {"MaxPool", "AveragePool", "LpPool"}},
       {attention, {"yoke.Attention"}},
       {recurrent, {"LSTM", "GRU", "RNN"}},
