@@ -36,6 +36,13 @@ bool runs_as_parts(const std::string& name) {
   return op != nullptr && op->runs == Runs::as_parts;
 }
 
+// Whether it only converts an operand or the result of the user's node, which may well be on
+// another device.
+bool is_conversion(const Node& node, const Explanation::Node& told) {
+  return node.op != told.op &&
+         (node.op == "Cast" || node.op == "DequantizeLinear" || node.op == "QuantizeLinear");
+}
+
 void add_once(std::vector<size_t>& list, size_t item) {
   if (std::ranges::count(list, item) == 0) list.push_back(item);
 }
@@ -51,7 +58,7 @@ bool is_spared(const Situation& situation, const Slot& from, const Slot& to) {
 }  // namespace
 
 Explainer::Explainer(const std::vector<NodeInfo>& nodes, const std::vector<std::string>& pins)
-    : pins_(pins) {
+    : pins_(pins), has_work_(nodes.size()) {
   for (const NodeInfo& node : nodes)
     explanation_.nodes.push_back({node.name, node.op, {}, reason_for(Fate::unused)});
 }
@@ -73,6 +80,9 @@ void Explainer::add_stage(const Stage& stage) {
   for (const Node& node : stage.graph.nodes) {
     for (const ValueId id : node.outputs) {
       if (id != kOmitted) makers[id] = std::ranges::max(node.origins);
+    }
+    for (const int origin : node.origins) {
+      if (!is_conversion(node, explanation_.nodes[origin])) has_work_[origin] = true;
     }
   }
   add_alternatives(stage);
@@ -102,6 +112,7 @@ void Explainer::add_nodes(const Stage& stage, size_t partition, const std::vecto
       const Node& node = stage.graph.nodes[i];
       for (const int origin : node.origins) {
         Explanation::Node& told = explanation_.nodes[origin];
+        if (has_work_[origin] && is_conversion(node, told)) continue;
         // Among a composite's parts, the fused attention is the one that a user looks for.
         const bool is_main = node.op == "yoke.Attention" && runs_as_parts(told.op);
         if (told.device && !is_main) continue;
@@ -119,6 +130,8 @@ void Explainer::add_nodes(const Stage& stage, size_t partition, const std::vecto
         told.device = whole.device;
         told.partition = explanation_.partitions.size() - 1;
       }
+      for (const int origin : node.origins)
+        add_answer(stage.offers[device]->answers[i], whole.device, explanation_.nodes[origin]);
       Explanation::Node& first = explanation_.nodes[node.origins.front()];
       if (stage.is_timed[device])
         first.predicted_us = first.predicted_us.value_or(0) + stage.costs.time_of(i, device);
@@ -131,6 +144,14 @@ void Explainer::add_nodes(const Stage& stage, size_t partition, const std::vecto
   }
   std::ranges::sort(origins);
   for (const int origin : origins) whole.nodes.push_back(explanation_.nodes[origin].name);
+}
+
+void Explainer::add_answer(const Answer& answer, const std::string& device,
+                           Explanation::Node& told) {
+  if (!answer.remark.empty()) add_note(device + ": " + answer.remark);
+  if (told.device != device) return;
+  if (size_of(answer.computes_in) > 0) told.computes_in = to_string(answer.computes_in);
+  if (told.reason.find(answer.remark) == std::string::npos) told.reason += "; " + answer.remark;
 }
 
 // A copy is named for the device that made the value and the one that first needs it there.

@@ -36,11 +36,13 @@ class Explainer {
 
  private:
   void add_nodes(const Stage& stage, size_t partition, const std::vector<int>& makers);
+  void add_answer(const Answer& answer, const std::string& device, Explanation::Node& told);
   void add_transfers(const Stage& stage, size_t first_partition);
   void add_alternatives(const Stage& stage);
 
   const std::vector<std::string>& pins_;
   Explanation explanation_;
+  std::vector<bool> has_work_;  // by the user's node: whether it is more than conversions
   double elapsed_ = 0;
   bool is_timed_ = true;
 };

@@ -129,11 +129,23 @@ Rows reason_rows(const Explanation& plan, bool by_gist) {
   return rows;
 }
 
+Rows narrow_rows(const Explanation& plan) {
+  std::map<std::pair<std::string, std::string>, size_t> counts;
+  for (const Explanation::Node& node : plan.nodes) {
+    if (node.computes_in) ++counts[{node.device.value_or("-"), *node.computes_in}];
+  }
+  Rows rows;
+  rows.reserve(counts.size());
+  for (const auto& [key, count] : counts)
+    rows.push_back({key.first, count_of(count, "node"), key.second});
+  return rows;
+}
+
 Rows node_rows(const Explanation& plan) {
   Rows rows;
   for (const Explanation::Node& node : plan.nodes) {
-    rows.push_back(
-        {node.name, node.op, node.device.value_or("-"), time_of(node.predicted_us), node.reason});
+    rows.push_back({node.name, node.op, node.device.value_or("-"), node.computes_in.value_or(""),
+                    time_of(node.predicted_us), node.reason});
   }
   return rows;
 }
@@ -151,6 +163,8 @@ std::string Explanation::to_text(bool every_node) const {
   text +=
       table("Nodes", every_node ? node_rows(*this) : either(reason_rows(*this, false), gist_rows),
             std::max(most, 2 * most_rows));
+  if (const Rows narrow = narrow_rows(*this); !narrow.empty())
+    text += table("Computed in a narrower type", narrow, most);
 
   Rows weighed;
   for (const auto& [name, time] : alternatives) weighed.push_back({name, format_duration(time)});
@@ -198,6 +212,7 @@ std::string Explanation::to_json() const {
                              {"op", n.op},
                              {"device", or_null(n.device)},
                              {"reason", n.reason},
+                             {"computes_in", or_null(n.computes_in)},
                              {"partition", or_null(n.partition)},
                              {"predicted_us", or_null(n.predicted_us)},
                              {"after", n.after}});

@@ -77,7 +77,7 @@ constexpr std::string_view table_head = R"(<section id="nodes">
 <output id="count"></output>
 </header>
 <table>
-<thead><tr><th>Node</th><th>Operator</th><th>Device</th><th>Partition</th><th>Time</th><th>Reason</th></tr></thead>
+<thead><tr><th>Node</th><th>Operator</th><th>Device</th><th>Partition</th><th>Time</th><th>Computes in</th><th>Reason</th></tr></thead>
 <tbody>
 )";
 
@@ -87,9 +87,10 @@ std::string Explanation::to_html() const {
   std::string rows;
   for (const Node& node : nodes) {
     rows += node.device ? "<tr>" : R"(<tr class="absent">)";
-    for (const std::string& cell : {node.name, node.op, node.device.value_or("none"),
-                                    node.partition ? std::to_string(*node.partition + 1) : "",
-                                    time_of(node.predicted_us), node.reason}) {
+    for (const std::string& cell :
+         {node.name, node.op, node.device.value_or("none"),
+          node.partition ? std::to_string(*node.partition + 1) : "", time_of(node.predicted_us),
+          node.computes_in.value_or(""), node.reason}) {
       rows += fmt::format("<td>{}</td>", escaped(cell));
     }
     rows += "</tr>\n";

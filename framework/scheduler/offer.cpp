@@ -63,6 +63,14 @@ void offer_parts(const Device& device, const Graph& graph, const Sizing& sizing,
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     if (offer.in_parts[i]) offer.answers[i] = {};
   }
+  for (size_t i = 0; i < parts.nodes.size(); ++i) {
+    const int whole = parts.nodes[i].origins.front();
+    if (!offer.in_parts[whole]) continue;
+    const Answer& part = offer.part_answers[i];
+    if (part.computes_in != DataType::undefined)
+      offer.answers[whole].computes_in = part.computes_in;
+    if (!part.remark.empty()) offer.answers[whole].remark = part.remark;
+  }
 }
 
 }  // namespace

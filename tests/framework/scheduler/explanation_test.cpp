@@ -62,6 +62,14 @@ Predicted time: 1.23 ms for x [1,256]
 )");
 }
 
+TEST(ExplanationText, NarrowerTypesAreCountedAndListed) {
+  Explanation plan = layers(2);
+  plan.nodes[1].computes_in = plan.nodes[3].computes_in = "bfloat16";
+  EXPECT_THAT(plan.to_text(), HasSubstr("Computed in a narrower type\n  gpu  2 nodes  bfloat16\n"));
+  EXPECT_THAT(plan.to_text(true), HasSubstr("node1  MatMul  gpu  bfloat16  10.0 us"));
+  EXPECT_THAT(plan.to_html(), HasSubstr("<td>bfloat16</td>"));
+}
+
 TEST(ExplanationText, ALargePlanIsSummedUp) {
   const Explanation plan = layers(500);
   EXPECT_EQ(plan.to_text(), R"(Partitions
