@@ -126,7 +126,7 @@ void verify_command(const Request& request) {
       verify(model, deployment.options, inputs, request.tolerance, show_progress);
 
   report.json.update({{"passed", result.passed},
-                      {"tolerance", request.tolerance},
+                      {"tolerance", result.tolerance},
                       {"outputs", Json::array()},
                       {"culprit", nullptr}});
   for (const auto& [name, error] : result.outputs) {
@@ -135,7 +135,7 @@ void verify_command(const Request& request) {
   }
   std::string verdict =
       fmt::format("the plan {} a plain run {} {:g}", result.passed ? "matches" : "differs from",
-                  result.passed ? "within" : "by more than", request.tolerance);
+                  result.passed ? "within" : "by more than", result.tolerance);
   if (const auto& culprit = result.culprit) {
     report.json["culprit"] = {{"node", culprit->node},
                               {"op", culprit->op},

@@ -216,8 +216,7 @@ void define_commands(CLI::App& app, Request& request) {
                                  verify_command, request);
   add_seeded_inputs(verify, request);
   verify.add_option("--tolerance", request.tolerance, "The largest relative L2 error that passes")
-      ->check(at_least(0))
-      ->capture_default_str();
+      ->check(at_least(0));
 
   CLI::App& bench = add_command(app, "bench", "Measure speed and memory, beside each device alone",
                                 bench_command, request);

@@ -37,7 +37,7 @@ struct Request {
   std::vector<std::string> inputs;
   std::optional<std::string> output, trace;
   uint32_t seed = 0;
-  double tolerance = 1e-4;
+  std::optional<double> tolerance;
   int warmup = 3;
   std::optional<int> runs;
   double seconds = 2;

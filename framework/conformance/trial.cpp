@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <yoke/verify.hpp>
 
 #include "conformance/target.hpp"
 
@@ -15,11 +16,7 @@ namespace {
 double tolerance_of(DataType type, Precision precision) {
   if (type == DataType::float32 && precision != Precision::exact)
     type = precision == Precision::fp16 ? DataType::float16 : DataType::bfloat16;
-  return type == DataType::float64    ? 1e-9
-         : type == DataType::float32  ? 1e-4
-         : type == DataType::float16  ? 1e-2
-         : type == DataType::bfloat16 ? 5e-2
-                                      : 0;
+  return yoke::tolerance_of(type);
 }
 
 std::span<const std::byte> bytes_at(const Tensor& tensor, size_t index) {

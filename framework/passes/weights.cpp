@@ -34,11 +34,13 @@ bool leave_transpose_to_packing(Site& site) {
   if (site.root.op != "MatMul" || site.root.blocker) return false;
   const Node* transpose = site.made_by(site.root.inputs[1], "Transpose");
   if (transpose == nullptr) return false;
-  const ValueId weights = transpose->inputs[0];
-  const bool is_fixed = site[weights].constant || weights_behind(site, weights) != nullptr;
+  const ValueId x = site.root.inputs[0], weights = transpose->inputs[0];
+  // Compilers of quantized layers take a Gemm only of matrices, so other codes are transposed.
+  const bool suits_gemm = site.rank(x) == 2 || site.made_by(x, "DequantizeLinear") == nullptr;
+  const bool is_fixed =
+      site[weights].constant || (suits_gemm && weights_behind(site, weights) != nullptr);
   if (!is_fixed || transpose->get<Ints>("perm") != Ints{1, 0}) return false;
-  return site.replace_with(
-      site.emit("Gemm", {site.root.inputs[0], weights}, {{"transB", int64_t{1}}}));
+  return site.replace_with(site.emit("Gemm", {x, weights}, {{"transB", int64_t{1}}}));
 }
 
 bool fold_batch_norm(Site& site) {

@@ -1,5 +1,6 @@
 // The extension yoke._native: libyoke's API in plain values, which the package then dresses.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 
 #include <yoke/yoke.hpp>
 
@@ -41,7 +42,7 @@ void define_deployment(nb::module_& module) {
 }
 
 nb::tuple verify_model(const Model& model, const Deployment& deployment, nb::handle input_feed,
-                       double tolerance) {
+                       std::optional<double> tolerance) {
   const Feeds feeds(input_feed, model.inputs());
   const Verification result =
       call([&] { return verify(model, deployment.options, feeds.tensors(), tolerance); });
@@ -92,7 +93,7 @@ NB_MODULE(_native, module) {
   module.def("as_array", as_array);
   module.def("tune", tune_model, "model"_a, "deployment"_a, "input_feed"_a.none(), "save"_a.none());
   module.def("verify", verify_model, "model"_a, "deployment"_a, "input_feed"_a.none(),
-             "tolerance"_a);
+             "tolerance"_a.none());
 }
 
 }  // namespace yoke::python

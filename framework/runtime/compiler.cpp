@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ops/op.hpp"
+#include "passes/widen.hpp"
 #include "runtime/routine.hpp"
 #include "scheduler/pins.hpp"
 
@@ -76,6 +77,7 @@ std::shared_ptr<const Dispatcher> Compiler::compile_stage(Graph graph, const Gea
       fold(graph, policy_.calculator);
     } while (decompose(graph, [](const Node& node) { return op_of(node).decompose != nullptr; }));
   } else {
+    widen_floats(graph);
     simplify(graph, policy_.calculator);
   }
   auto stage = std::make_shared<const Dispatcher>(std::move(graph), fleet_, policy_, gears);

@@ -47,6 +47,13 @@ double worst_error(Datum& given, Datum& expected) {
   return worst;
 }
 
+// A plain run rounds every 16-bit float, and the real one only some.
+double usual_tolerance(const Graph& graph) {
+  double tolerance = tolerance_of(DataType::float32);
+  for (const Value& value : graph.values) tolerance = std::max(tolerance, tolerance_of(value.type));
+  return tolerance;
+}
+
 struct Comparison {
   std::vector<Verification::Output> outputs;
   Explanation explanation;
@@ -59,6 +66,14 @@ struct Comparison {
 };
 
 }  // namespace
+
+double tolerance_of(DataType type) {
+  return type == DataType::float64    ? 1e-9
+         : type == DataType::float32  ? 1e-4
+         : type == DataType::float16  ? 1e-2
+         : type == DataType::bfloat16 ? 5e-2
+                                      : 0;
+}
 
 double relative_error(const Tensor& given, const Tensor& expected) {
   if (given.type() != expected.type() || given.shape() != expected.shape()) return INFINITY;
@@ -83,7 +98,8 @@ double relative_error(const Tensor& given, const Tensor& expected) {
 }
 
 Verification verify(const Model& model, const Options& options, const Tensors& inputs,
-                    double tolerance, const std::function<void(std::string_view)>& progress) {
+                    std::optional<double> tolerance,
+                    const std::function<void(std::string_view)>& progress) {
   const Model prepared = preprocessed(model, options.preprocess);
   const Model::State& source = prepared.state();
   expect_outputs(source);
@@ -118,7 +134,8 @@ Verification verify(const Model& model, const Options& options, const Tensors& i
 
   const Comparison whole = compare(graph, "comparing the plan with a plain run");
   Verification::Output worst = whole.worst();
-  Verification result{worst.error <= tolerance, whole.outputs};
+  const double limit = tolerance.value_or(usual_tolerance(graph));
+  Verification result{worst.error <= limit, whole.outputs, {}, limit};
   if (result.passed || graph.nodes.empty()) return result;
 
   size_t good = 0;
@@ -128,7 +145,7 @@ Verification verify(const Model& model, const Options& options, const Tensors& i
     const Verification::Output found =
         compare(head_of(graph, middle), fmt::format("bisecting: {} nodes left", bad - good))
             .worst();
-    if (found.error <= tolerance) {
+    if (found.error <= limit) {
       good = middle;
     } else {
       bad = middle;

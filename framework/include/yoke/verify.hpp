@@ -15,6 +15,9 @@ namespace yoke {
 // must types, shapes and integers; if they do not, it is infinite.
 double relative_error(const Tensor& given, const Tensor& expected);
 
+// The relative error that a result computed in that type may have; 0 for one that must be exact.
+double tolerance_of(DataType type);
+
 struct Verification {
   struct Output {
     std::string name;
@@ -29,12 +32,14 @@ struct Verification {
   bool passed = false;
   std::vector<Output> outputs;
   std::optional<Culprit> culprit;
+  double tolerance = 0;  // the one that was applied
 };
 
 // Runs the plan that `options` give, and again with no rewrite and no fusion, node by node. If an
-// output differs by more than `tolerance`, bisects the graph to the node where that begins.
+// output differs by more than `tolerance`, bisects the graph to the node where that begins. The
+// default is that of float32, or of a 16-bit float if the model has one.
 Verification verify(const Model& model, const Options& options, const Tensors& inputs,
-                    double tolerance = 1e-4,
+                    std::optional<double> tolerance = {},
                     const std::function<void(std::string_view step)>& progress = {});
 
 }  // namespace yoke

@@ -38,16 +38,18 @@ def verify(
     model: ModelSource | None,
     input_feed: "Mapping[str, ArrayLike]",
     *,
-    tolerance: float = 1e-4,
+    tolerance: float | None = None,
     config: StrPath | None = None,
     **options: object,
 ) -> Verification:
     """Runs the plan that `Session` would make, and again with no rewrite and no fusion.
 
     If an output differs by more than `tolerance`, finds the node where the difference begins.
+    The default is 1e-4, or 1e-2 for a model with float16 and 5e-2 for one with bfloat16.
     """
-    if not isinstance(tolerance, Real) or not tolerance >= 0:
+    if tolerance is not None and not (isinstance(tolerance, Real) and tolerance >= 0):
         raise _native.ConfigError(f"tolerance: expected a number from 0, got {tolerance!r}")
+    limit = None if tolerance is None else float(tolerance)
     native_model, deployment = resolve(model, config, options)
-    passed, errors, culprit = _native.verify(native_model, deployment, input_feed, float(tolerance))
+    passed, errors, culprit = _native.verify(native_model, deployment, input_feed, limit)
     return Verification(passed, errors, Culprit(*culprit) if culprit else None)
