@@ -48,10 +48,11 @@ std::vector<T> only(std::vector<T> all, std::string_view T::*name,
 }
 
 // The draft with one more node, unless that is no valid model or leaves a device nothing to do.
-std::optional<Case> extend(Draft& draft, const Recipe& recipe) {
+std::optional<Case> extend(Draft& draft, const Recipe& recipe, Precision precision) {
   try {
     draft.add(recipe);
     Case made = draft.finish();
+    for (Node& node : made.graph.nodes) node.precision = precision;
     Evaluator evaluate(made.symbols(Variation::usual));
     made.graph.check_guards(evaluate);
     const auto is_computed = [&](const Port& port) {
@@ -97,7 +98,7 @@ std::vector<Case> Examiner::accepted(const Recipe& recipe, const Kind& kind,
                 {order.options.seed, fmt::format("{} {}", recipe.op, kind.name), draw,
                  is_last || (draw == 0 && wanted > 1)},
                 !is_last && draw % 3 != 2);
-    std::optional<Case> made = extend(draft, recipe);
+    std::optional<Case> made = extend(draft, recipe, services.precision);
     if (!made) continue;
     tell_model(*made, Variation::usual);
     const std::string refusal = target->refusal(*made, Variation::usual);
@@ -142,7 +143,7 @@ std::optional<Case> Examiner::random_graph(int draw, int nodes) const {
          ++attempt) {
       Draft longer = draft;
       const Recipe& recipe = *usable[longer.dice.between(0, std::ssize(usable) - 1)];
-      std::optional<Case> made = extend(longer, recipe);
+      std::optional<Case> made = extend(longer, recipe, services.precision);
       draft.dice = longer.dice;
       if (!made) continue;
       tell_model(*made, Variation::usual);

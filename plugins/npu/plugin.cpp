@@ -54,16 +54,20 @@ class Device final : public sdk::Device {
   std::vector<sdk::Answer> query(const Graph& graph) const override {
     std::vector<sdk::Answer> answers(graph.nodes.size());
     std::vector<Excerpt> offered;
+    std::vector<Unit> units;
     for (const Unit& unit : find_units(graph)) {
-      const std::string refusal = objection(graph, unit, provider_.settings(), host_.precision);
+      const std::string refusal = objection(graph, unit, provider_.settings());
       for (const int node : unit.nodes) answers[node].refusal = refusal;
-      if (refusal.empty()) offered.emplace_back(graph, unit.nodes);
+      if (!refusal.empty()) continue;
+      offered.emplace_back(graph, unit.nodes);
+      units.push_back(unit);
     }
     const std::vector<std::string> refusals = ask_compiler(graph, offered);
     for (int i = 0; i < std::ssize(offered); ++i) {
       const bool is_group = refusals[i].empty() && offered[i].nodes.size() > 1;
       for (const int node : offered[i].nodes)
         answers[node] = {refusals[i], 0, is_group ? i + 1 : 0, is_group};
+      answers[units[i].centre].computes_in = computes_in(graph, units[i], provider_.settings());
     }
     return answers;
   }

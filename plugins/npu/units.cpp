@@ -232,6 +232,16 @@ bool carries_integers(const Graph& graph, const Node& node) {
          });
 }
 
+bool has_float32(const Graph& graph, const Unit& unit) {
+  const auto is_one = [&](int index) {
+    return index >= 0 && graph.values[index].type == YOKE_FLOAT32 && !graph.values[index].constant;
+  };
+  return std::ranges::any_of(unit.nodes, [&](int i) {
+    return std::ranges::any_of(graph.nodes[i].inputs, is_one) ||
+           std::ranges::any_of(graph.nodes[i].outputs, is_one);
+  });
+}
+
 }  // namespace
 
 std::vector<Unit> find_units(const Graph& graph) {
@@ -260,18 +270,14 @@ std::vector<Unit> find_units(const Graph& graph) {
   return units;
 }
 
-std::string objection(const Graph& graph, const Unit& unit, const Settings& settings,
-                      int32_t precision) {
+std::string objection(const Graph& graph, const Unit& unit, const Settings& settings) {
   const Node& node = graph.nodes[unit.centre];
   if (node.op.find('.') != std::string::npos) return "it is not one of ONNX's operators";
-  bool has_float32 = false;
   for (const int i : unit.nodes) {
     for (const auto& values : {graph.nodes[i].inputs, graph.nodes[i].outputs}) {
       for (const int index : values) {
         if (index < 0) continue;
-        const Value& value = graph.values[index];
-        if (std::string why = value_objection(value); !why.empty()) return why;
-        has_float32 |= value.type == YOKE_FLOAT32 && !value.constant;
+        if (std::string why = value_objection(graph.values[index]); !why.empty()) return why;
       }
     }
   }
@@ -285,14 +291,25 @@ std::string objection(const Graph& graph, const Unit& unit, const Settings& sett
   if (recodes_a_view(graph, node)) return "a change of scale right after a reshape may be lost";
   if (widens_a_range(graph, node)) return "the saturation of its input may be lost";
 
-  if (!settings.narrows_float32 || !has_float32) return "";
+  if (!settings.narrows_float32 || !has_float32(graph, unit)) return "";
   const std::string part = unquantized_part(graph, node);
   if (!part.empty() && carries_integers(graph, node))
     return "its floats stand for integers, which float16 cannot hold";
-  if (precision == YOKE_FP16 || precision == YOKE_HALF) return "";
+  const auto allows_float16 = [&](int i) {
+    return is_among<int32_t>(graph.nodes[i].precision, {YOKE_FP16, YOKE_HALF});
+  };
+  if (std::ranges::all_of(unit.nodes, allows_float16)) return "";
   const std::string advice = "it would run in float16, which needs precision: fp16";
   if (!part.empty()) return part + " is not quantized, so " + advice;
   return needs_fine_floats(graph, node) ? node.op + " changes a 16-bit encoding, so " + advice : "";
+}
+
+yoke_type computes_in(const Graph& graph, const Unit& unit, const Settings& settings) {
+  const Node& node = graph.nodes[unit.centre];
+  if (!settings.narrows_float32 || !has_float32(graph, unit)) return 0;
+  if (!unquantized_part(graph, node).empty() || needs_fine_floats(graph, node)) return YOKE_FLOAT16;
+  const Node* from = dequantizer(graph, node, 0);
+  return from != nullptr ? codes_of(graph, *from).type : 0;
 }
 
 int zero_point_of(const Graph& graph, int value) {

@@ -20,8 +20,10 @@ struct Unit {
 std::vector<Unit> find_units(const Graph& graph);
 
 // Why the unit is not to be offered to the compiler; empty if it may be.
-std::string objection(const Graph& graph, const Unit& unit, const Settings& settings,
-                      int32_t precision);
+std::string objection(const Graph& graph, const Unit& unit, const Settings& settings);
+
+// The type that a unit without objection computes in, if that is narrower than float32; else 0.
+yoke_type computes_in(const Graph& graph, const Unit& unit, const Settings& settings);
 
 // The code that stands for 0 in a value, going by its first reader; 0 if that does not tell.
 int zero_point_of(const Graph& graph, int value);

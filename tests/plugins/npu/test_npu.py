@@ -25,6 +25,8 @@ from npu_cases import (
 )
 
 from nets import Net, assert_same, reference
+from test_quantization import content
+from test_quantized_forms import dynamic_layer, nbits
 
 DIGITS = ROOT / "examples/digits"
 
@@ -131,13 +133,62 @@ def test_float32_runs_only_where_float16_is_allowed(precision, device):
         assert "float16, which needs precision: fp16" in reason_for(session, "Conv")
     else:
         assert_same(session.run(None, net.feeds), reference(model, net.feeds), tolerance=2e-3)
+        assert session.explain()["nodes"][0]["computes_in"] == "float16"
+
+
+def test_an_exact_node_stays_off_the_npu():
+    net = Net()
+    model = net.bytes(net.Relu(net.Conv(net.input(net.random(1, 3, 8, 8)), net.random(4, 3, 3, 3))))
+    session = on_npu(model, precision="fp16", exact="op:Conv")
+    assert [devices_of(session, op) for op in ("Conv", "Relu")] == [{"cpu"}, {"npu"}]
+
+
+def test_a_model_in_float16_needs_no_option():
+    net = Net()
+    x, w = (net.random(*shape).astype(np.float16) for shape in [(1, 3, 8, 8), (4, 3, 3, 3)])
+    model = net.bytes(net.Relu(net.Conv(net.input(x), w)))
+    session = on_npu(model)
+    assert devices_of(session, "Conv") == {"npu"}
+    assert_same(session.run(None, net.feeds), reference(model, net.feeds), tolerance=2e-3)
+
+
+def test_a_qlinear_operator_is_a_unit():
+    net = Net()
+    x, w = (net.rng.integers(0, 256, shape, np.uint8) for shape in [(1, 8, 6, 6), (4, 8, 3, 3)])
+    zero, bias = np.uint8(128), np.int32([0, 500, -900, 3000])
+    model = net.bytes(net.QLinearConv(net.input(x), 0.01, zero, w, 0.01, zero, 0.1, zero, bias))
+    session = on_npu(model)
+    (told,) = session.explain()["nodes"]
+    assert (told["device"], told["computes_in"]) == ("npu", "uint8")
+    (given,), (expected,) = session.run(None, net.feeds), reference(model, net.feeds)
+    assert steps_apart(given.astype(int), expected, 1).max() <= 1
+
+
+def test_a_linear_layer_that_transposes_its_weights():
+    net = QuantizedNet()
+    weights = net.DequantizeLinear(net.rng.integers(-99, 99, (6, 8), np.int8), 0.01, np.int8(0))
+    y = net.unit("MatMul", net.data(2, 3, 8), net.Transpose(weights))
+    session = on_npu(net.bytes(y))
+    assert devices_of(session, "MatMul") == {"npu"}
+    assert worst_steps(session, net, y) <= 3
+
+
+def test_dynamic_and_packed_layers_run_beside_it():
+    net = Net()
+    outputs = dynamic_layer(net)[0], nbits(net, 4, False, 64)[0]
+    model = content(net, *outputs)
+    for precision, tolerance in ("exact", 1e-4), ("fp16", 1e-2):
+        session = on_npu(model, precision=precision, shapes={"x0": [2, 6, 6, 6]})
+        assert_same(session.run(None, net.feeds), reference(model, net.feeds), tolerance)
 
 
 def test_integer_sums_never_go_through_float16():
     net = Net()
     x, w = (net.rng.integers(200, 256, shape, np.uint8) for shape in [(1, 8, 6, 6), (4, 8, 3, 3)])
     zero = np.uint8(0)
-    model = net.bytes(net.QLinearConv(net.input(x), 0.01, zero, w, 0.01, zero, 2.0, zero))
+    model = net.bytes(
+        net.QLinearConv(net.input(x), 0.01, zero, net.input(w), 0.01, zero, 2.0, zero)
+    )
     (given,) = on_npu(model, precision="fp16").run(None, net.feeds)
     assert steps_apart(given.astype(int), reference(model, net.feeds)[0], 1).max() <= 1
 
