@@ -42,11 +42,33 @@ def quantise_weights(path, **options):
     quantiser.model.save_model_to_file(str(path))
 
 
-def quantise_dynamically(path):
-    from onnxruntime.quantization import quantize_dynamic
+def quantise_like_bitsandbytes(path):
+    import onnx
+    from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
+
+    quantiser = MatMulBnb4Quantizer(onnx.load(MINILM.path()), MatMulBnb4Quantizer.NF4, 64)
+    quantiser.process()
+    quantiser.model.save_model_to_file(str(path))
+
+
+def halved(name, source):
+    """In float16, between float32 inputs and outputs. The engines round different values."""
+
+    def write(path):
+        from bench.suite.converters import float16
+
+        float16(source.path(), path)
+
+    return Entry(name, write, SENTENCES, tolerance=3e-3)
+
+
+def quantise_dynamically(path, codes="QInt8"):
+    from onnxruntime.quantization import QuantType, quantize_dynamic
 
     # Seven bits keep ONNX Runtime's 16-bit sums from saturating on processors without VNNI.
-    quantize_dynamic(MINILM.path(), path, per_channel=True, reduce_range=True)
+    quantize_dynamic(
+        MINILM.path(), path, per_channel=True, reduce_range=True, weight_type=QuantType[codes]
+    )
 
 
 SENTENCES = at_sizes(text, [(1, 16), (3, 41), (1, 128)])
@@ -66,13 +88,21 @@ def eight_bit(name, write):
     return whole, cut(f"{name}_cut", whole, quantised_activations)
 
 
+FOUR_BITS = Entry(
+    "minilm_4bit", partial(quantise_weights, block_size=32, is_symmetric=True), SENTENCES
+)
+
 OPTIMISED = table(
     Entry("minilm_fused", partial(fuse, MINILM, "bert", 384), SENTENCES),
     Entry("minilm_multi_head", partial(fuse, MINILM, "bert", 384, multi_head=True), SENTENCES),
     Entry("distilgpt2_fused", partial(fuse, DISTILGPT2, "gpt2", 768), DISTILGPT2.play),
-    Entry("minilm_4bit", partial(quantise_weights, block_size=32, is_symmetric=True), SENTENCES),
+    FOUR_BITS,
+    halved("minilm_fp16", MINILM),
+    halved("minilm_4bit_fp16", FOUR_BITS),
+    Entry("minilm_bnb4", quantise_like_bitsandbytes, SENTENCES),
     Entry("minilm_4bit_offset", partial(quantise_weights, block_size=128), SENTENCES),
     *eight_bit("minilm_8bit", quantise_dynamically),
+    *eight_bit("minilm_8bit_unsigned", partial(quantise_dynamically, codes="QUInt8")),
     *eight_bit(
         "minilm_8bit_published",
         partial(download, PUBLISHED["minilm"][0], "onnx/model_quantized.onnx"),
