@@ -4,6 +4,7 @@ project(yoke VERSION 0.1.0 LANGUAGES C CXX)
 option(YOKE_TESTS "Build the tests and benchmarks" OFF)
 option(YOKE_PYTHON "Build the Python extension" OFF)
 option(YOKE_WERROR "Treat warnings as errors" OFF)
+set(YOKE_FRAMEWORK_OPTIONS "" CACHE STRING "Compiler options for the framework, but not the plugins")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)

@@ -9,6 +9,8 @@ pkg_check_modules(images REQUIRED IMPORTED_TARGET libexif stb)
 find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
 find_path(PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
 
+add_compile_options(${YOKE_FRAMEWORK_OPTIONS})
+
 set(sources)
 foreach(folder storage tensor graph ops formats passes devices model scheduler runtime quantizer)
   file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cpp)
