@@ -22,6 +22,7 @@ THROUGHPUT = "Throughput, ms for each request"
 BATCHED = f"Latency at batch {LARGE_BATCH}, ms"
 WARM_START = "Start-up less one run, warm, ms"
 WARM_MEMORY = "Memory, warm, MiB"
+UNSEEN = "Latency outside the suite, ms"
 DECODING = "Decoding, ms for each token"
 LENGTHS = "A new length on every run, mean ms"
 SHAPES = f"Resident size over {MANY_SHAPES:,} shapes, MiB"
@@ -94,7 +95,7 @@ class Report:
         yield WARM_MEMORY, rows("warm", self._warm_memory_row)
         yield THROUGHPUT, rows("throughput", self._throughput_row)
         yield BATCHED, leads("batch", "latency_ms")
-        yield "Latency outside the suite, ms", leads("unseen", "latency_ms")
+        yield UNSEEN, leads("unseen", "latency_ms")
         yield DECODING, rows("decoding", self._decoding_row)
         yield LENGTHS, rows("lengths", lengths_row)
         yield SHAPES, rows("shapes", shapes_row)

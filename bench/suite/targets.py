@@ -77,6 +77,7 @@ def targets(report: Report) -> list[Target]:
         Target(
             "memory's growth over shapes", titles.SHAPES, "yoke, growth", each=1.05, at_most=True
         ),
+        Target("outside the suite", titles.UNSEEN, each=1),
         Target("one thread", titles.ONE_THREAD, each=1),
         Target("AVX2", titles.AVX2, each=1),
         Target("bfloat16", titles.BF16, mean=1.3, each=1),
