@@ -3,6 +3,8 @@
 // compiler use their extensions elsewhere.
 #pragma once
 
+#include <array>
+
 #include "tile.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -43,9 +45,18 @@ struct WidenedQuads : Integers {
   using Shorts = hn::Repartition<int16_t, Floats>;
 
   static HWY_INLINE Vec left(Vec word, int part) {
-    const auto pairs = hn::BitCast(hn::RebindToUnsigned<Shorts>(), word);
-    return hn::BitCast(kFloats, part == 0 ? pairs & hn::Set(hn::RebindToUnsigned<Shorts>(), 0xFF)
-                                          : hn::ShiftRight<8>(pairs));
+    if (part == 1) {
+      return hn::BitCast(kFloats,
+                         hn::ShiftRight<8>(hn::BitCast(hn::RebindToUnsigned<Shorts>(), word)));
+    }
+    // No register is left for the mask.
+    static constexpr auto kEven = [] {
+      std::array<uint16_t, 2 * kLanes> mask{};
+      mask.fill(0xFF);
+      return mask;
+    }();
+    asm("vandps %1, %0, %0" : "+v"(word.raw) : "m"(kEven));
+    return word;
   }
   static HWY_INLINE Vec right(Vec word, int part) {
     const auto pairs = hn::BitCast(Shorts(), word);

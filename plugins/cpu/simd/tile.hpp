@@ -250,7 +250,11 @@ HWY_FLATTEN void multiply_tile(Pass& pass, int64_t row, float* stage) {
           __builtin_prefetch(place(v) + kRowLead);
       }
       YOKE_UNROLL
-      for (int part = 0; part < Dot::kParts; ++part) add_part(k, part);
+      for (int part = 0; part < Dot::kParts; ++part) {
+        add_part(k, part);
+        // Words are loaded again for each part. GCC would keep them, and spill the sums.
+        if constexpr (Dot::kParts > 1 && kRows > 1) asm volatile("" ::: "memory");
+      }
     }
   }
   pass.ahead = ahead;
