@@ -6,6 +6,24 @@
 
 namespace yoke::cpu {
 
+namespace {
+
+// Takes as many channels at a time as keep a window's lines in the first-level cache.
+void convolve_depthwise(const Cpu& cpu, const Window& w, int64_t turns, const float* in,
+                        const float* weights, const Epilogue& epilogue, Range lines) {
+  int64_t most = w.channels;
+  if (lines.size() > 1 && w.y.kernel > w.y.stride) {
+    const int64_t fitting = cpu.near_floats * 2 / 3 / std::max<int64_t>(w.y.kernel * w.x.input, 1);
+    most = std::max<int64_t>(fitting / kLineFloats, 3) * kLineFloats;
+  }
+  for (int64_t first = 0; first < w.channels; first += most) {
+    cpu.simd.depthwise(w, turns, in, weights, epilogue, lines,
+                       {first, std::min(first + most, w.channels)});
+  }
+}
+
+}  // namespace
+
 Packing Filter::packing() const {
   if (is_depthwise())
     return {.depth = group_channels * taps, .columns = features, .transposed = true};
@@ -132,7 +150,8 @@ Lines Convolution::lines(const Cpu& cpu) const {
 void Convolution::convolve(const Cpu& cpu, const float* in, const Terms& terms, Range lines) const {
   const Window& w = frame_.window;
   if (filter_.is_depthwise()) {
-    return cpu.simd.depthwise(w, filter_.group_channels, in, terms.weights, terms.epilogue, lines);
+    return convolve_depthwise(cpu, w, filter_.group_channels, in, terms.weights, terms.epilogue,
+                              lines);
   }
   const Range rows{lines.begin * w.x.output, lines.end * w.x.output};
   for (int64_t group = 0; group < filter_.groups; ++group) {
@@ -154,7 +173,7 @@ void Convolution::run_depthwise(const Cpu& cpu, Team& team, const float* in, con
     w.channels = filter_.features;
   }
   const auto convolve = [&](const Window& window, const Epilogue& e, Range own) {
-    cpu.simd.depthwise(window, filter_.group_channels, in, weights, e, own);
+    convolve_depthwise(cpu, window, filter_.group_channels, in, weights, e, own);
   };
   const int64_t count = w.images * w.y.output, cycles = lines(cpu).cycles;
   constexpr int64_t kStretch = 56;

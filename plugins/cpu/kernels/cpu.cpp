@@ -16,10 +16,10 @@
 namespace yoke::cpu {
 namespace {
 
-int64_t cache_floats() {
-  constexpr int64_t kAssumed = 512 << 10;  // where the system does not say
-  const int64_t bytes = cache_bytes(2);
-  return (bytes > 0 ? bytes : kAssumed) / static_cast<int64_t>(sizeof(float));
+// `assumed` bytes count where the system does not say.
+int64_t cache_floats(int level, int64_t assumed) {
+  const int64_t bytes = cache_bytes(level);
+  return (bytes > 0 ? bytes : assumed) / static_cast<int64_t>(sizeof(float));
 }
 
 #ifdef __x86_64__
@@ -49,7 +49,8 @@ std::vector<Cpu> available_cpus() {
     if (!present) return;
     cpus.push_back({isa,
                     simd,
-                    cache_floats(),
+                    cache_floats(2, 512 << 10),
+                    cache_floats(1, 32 << 10),
                     {simd.f32, bf16 ? narrow.bf16 : Multiplier(),
                      dot ? narrow.int8_dot : narrow.int8, simd.bytes, simd.nibbles}});
   };

@@ -14,6 +14,7 @@ struct Cpu {
   std::string_view isa;
   const Variant& simd;
   int64_t cache_floats;  // what one core's second-level cache holds
+  int64_t near_floats;   // and its first
   std::array<Multiplier, kForms> multipliers;
 
   const Multiplier& operator[](Form form) const { return multipliers[static_cast<int>(form)]; }

@@ -192,18 +192,18 @@ bool Winograd::run_piece(const Cpu& cpu, const float* in, const float* weights, 
                              next.data);
         points = {filter, points.floats, filter_stride_};
       }
+      Product p{.a = {nullptr, slice.size(), inputs.square_stride},
+                .rows = band.size(),
+                .columns = width,
+                .epilogue = {.out_stride = simd.panel, .residual_stride = simd.panel}};
       for (int64_t point = 0; point < kPoints; ++point) {
-        float* sum = sums.data + point * sum_stride_;
+        p.a.data = inputs.data + point * input_stride_;
+        p.b = points.data + point * points.stride;
+        p.epilogue.out = sums.data + point * sum_stride_;
+        if (first > 0) p.epilogue.residual = p.epilogue.out;
         const size_t eighth = next.floats / 8;  // four points fetch the second half of a tap
-        multiply(cpu, {{inputs.data + point * input_stride_, slice.size(), inputs.square_stride},
-                       points.data + point * points.stride,
-                       band.size(),
-                       width,
-                       {.out = sum,
-                        .out_stride = simd.panel,
-                        .residual = first > 0 ? sum : nullptr,
-                        .residual_stride = simd.panel},
-                       {next.data + point / 4 * next.stride + (4 + point % 4) * eighth, eighth}});
+        p.upcoming = {next.data + point / 4 * next.stride + (4 + point % 4) * eighth, eighth};
+        multiply(cpu, p);
       }
       if (slice.end < channels) continue;
       simd.winograd_output(window_, sums, band, width, epilogue.from(0, column));

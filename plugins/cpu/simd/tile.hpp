@@ -10,7 +10,6 @@ namespace yoke::cpu::HWY_NAMESPACE {
 inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = kRegisters / 8;
 inline constexpr int64_t kPanel = kTileVectors * kLanes;
-inline constexpr int64_t kRowLead = 256;  // words by which a single row's prefetching leads
 // Sums that cannot go straight to the result wait in a stage of this many rows of a panel.
 inline constexpr int64_t kStageRows = 32 * kTileRows;
 
@@ -67,6 +66,21 @@ class RowCursor {
       }
     }
     return line_ + x_++ * rows_->x_stride;
+  }
+
+  template <int kRows>
+  HWY_INLINE void take(const float* (&starts)[kRows]) {
+    const bool is_one_line = x_ + kRows <= rows_->width;
+    const int64_t stride = rows_->x_stride;
+    if (HWY_LIKELY(is_one_line)) {
+      starts[0] = line_ + x_ * stride;
+      YOKE_UNROLL
+      for (int r = 1; r < kRows; ++r) starts[r] = starts[r - 1] + stride;
+      x_ += kRows;
+    } else {
+      YOKE_UNROLL
+      for (const float*& start : starts) start = next();
+    }
   }
 
  private:
@@ -164,13 +178,17 @@ template <int kRows, int kColumns, bool kToWrite>
 HWY_INLINE void prefetch_tile(const void* matrix, int64_t size, int64_t stride, int64_t row,
                               int64_t column) {
   const std::byte* corner = static_cast<const std::byte*>(matrix) + (row * stride + column) * size;
-  YOKE_UNROLL
-  for (int64_t offset = 0; offset < kColumns * 4; offset += kCacheLine) {
-    if (offset >= kColumns * size) break;
+  const auto fetch = [&](int64_t bytes) {
     YOKE_UNROLL
-    for (int r = 0; r < kRows; ++r)
-      __builtin_prefetch(corner + r * stride * size + offset, kToWrite);
-  }
+    for (int r = 0; r < kRows; ++r, corner += stride * size) {
+      asm("" : "+r"(corner));  // or GCC would work out every address afresh
+      YOKE_UNROLL
+      for (int64_t offset = 0; offset < bytes; offset += kCacheLine) {
+        __builtin_prefetch(corner + offset, kToWrite);
+      }
+    }
+  };
+  size == 4 ? fetch(kColumns * 4) : size == 2 ? fetch(kColumns * 2) : fetch(kColumns);
 }
 
 // `stage` is where its first row would wait.
@@ -180,12 +198,11 @@ HWY_FLATTEN void multiply_tile(Pass& pass, int64_t row, float* stage) {
   constexpr int64_t kWidth = std::min(kVectors, kTileVectors) * kLanes;
   const Epilogue& e = pass.product->epilogue;
   const float* a[kRows];
-  YOKE_UNROLL
-  for (int r = 0; r < kRows; ++r) a[r] = pass.cursor.next();
+  pass.cursor.take(a);
 
   Vec sums[kRows][kVectors];
   const auto staged = [&](int r, int64_t c) { return stage + r * kPanel + c; };
-  if (!pass.is_first) {
+  if (HWY_UNLIKELY(!pass.is_first)) {
     for_tile(sums, kRows, 0,
              [&](Vec& sum, int r, int64_t c, int64_t) { sum = load(staged(r, c)); });
   } else {
@@ -207,10 +224,9 @@ HWY_FLATTEN void multiply_tile(Pass& pass, int64_t row, float* stage) {
   const int64_t* run = pass.runs;
   const int64_t ahead_step = pass.ahead_step, panel_stride = pass.panel_stride;
   uintptr_t ahead = pass.ahead;
-  const auto place = [&](int v) {
-    return b + v / kTileVectors * panel_stride + v % kTileVectors * kLanes;
+  const auto words = [&](int v) {
+    return load(b + v / kTileVectors * panel_stride + v % kTileVectors * kLanes);
   };
-  const auto words = [&](int v) { return load(place(v)); };
   [[maybe_unused]] Vec scales[kVectors], offsets[kVectors];
   const auto add_part = [&](int64_t k, int part) {
     Vec weights[kVectors];
@@ -244,11 +260,6 @@ HWY_FLATTEN void multiply_tile(Pass& pass, int64_t row, float* stage) {
     for (const int64_t end = k + count; k != end; k += Dot::kStep, b += kWidth) {
       __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
       ahead += ahead_step;
-      if constexpr (kRows == 1) {  // it would otherwise wait for memory
-        YOKE_UNROLL
-        for (int v = 0; v < kVectors; v += divide_up(kLineFloats, kLanes))
-          __builtin_prefetch(place(v) + kRowLead);
-      }
       YOKE_UNROLL
       for (int part = 0; part < Dot::kParts; ++part) {
         add_part(k, part);

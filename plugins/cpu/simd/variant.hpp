@@ -215,12 +215,12 @@ struct Variant {
   int64_t panel;
 
   Multiplier f32, bytes, nibbles;
-  // `lines` counts output lines through all images. The weights are [turn, tap, channel], in
-  // panels. With several turns, each group of so many channels is convolved densely: its sums move
-  // on by one channel, in a circle, after each turn but the last. The residual must not be the
-  // result.
+  // `lines` counts output lines through all images, and `channels` starts on a vector. The weights
+  // are [turn, tap, channel], in panels. With several turns, each group of so many channels is
+  // convolved densely: its sums move on by one channel, in a circle, after each turn but the last.
+  // The residual must not be the result.
   void (*depthwise)(const Window&, int64_t turns, const float* in, const float* weights,
-                    const Epilogue&, Range lines);
+                    const Epilogue&, Range lines, Range channels);
   // Turns 9 rows of taps into 36 rows of points, in whole vectors. It can work in place. Meanwhile
   // it fetches the first half of the rows at `upcoming`, unless that is null.
   void (*winograd_filter)(const float* taps, int64_t tap_stride, float* points,

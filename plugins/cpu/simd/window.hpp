@@ -85,10 +85,12 @@ HWY_INLINE auto circles_of(int64_t size) {
 
 // Without kAnyEdge, the line must have kPixels outputs or more, and its last ones are computed
 // twice rather than as a partial tile.
-template <int kTaps, int kStride, int kEdge>
+template <bool kCoded, int kTaps, int kStride, int kEdge>
 HWY_FLATTEN void depthwise_line(const Window& window, int64_t turns, const float* in,
-                                const float* weights, const Epilogue& epilogue, int64_t line) {
-  const Window w = window;  // a copy, which the stores cannot alias
+                                const float* weights, const Epilogue& epilogue, int64_t line,
+                                Range part) {
+  const Window w = window;  // copies, which the stores cannot alias
+  const Epilogue e = epilogue;
   const int64_t channels = w.channels, y = line % w.y.output, taps = w.y.kernel * w.x.kernel;
   const int64_t line_stride = w.x.input * channels, row_stride = w.y.dilation * line_stride;
   const Range kernel_rows = taps_within(w.y, y, 0, w.y.input);
@@ -101,8 +103,9 @@ HWY_FLATTEN void depthwise_line(const Window& window, int64_t turns, const float
     const int64_t x = kEdge == kAnyEdge ? next : std::min(next, w.x.output - kPixels);
     const int64_t pixels = kEdge == kAnyEdge ? std::min<int64_t>(kPixels, w.x.output - x) : kPixels;
     const int64_t left = x * w.x.stride - w.x.before;
-    const Epilogue e = epilogue.from(line * w.x.output + x, 0);
-    for_vectors(channels, [&](int64_t c, int64_t count) {
+    const int64_t first_pixel = line * w.x.output + x;
+    for_vectors(part.size(), [&](int64_t c, int64_t count) {
+      c += part.begin;
       const int64_t panel = c & -kPanel;
       const int64_t width = std::min(kPanel, round_up(channels, kLanes) - panel);
       const float* own = weights + panel * turns * taps + first_tap * width + (c - panel);
@@ -118,33 +121,39 @@ HWY_FLATTEN void depthwise_line(const Window& window, int64_t turns, const float
         for_tile(sums, kPixels, count,
                  [&](Vec& sum, auto...) { sum = hn::TableLookupLanes(sum, circles); });
       }
-      finish(sums, e, 0, c, pixels, count);
+      finish<kCoded>(sums, e, first_pixel, c, pixels, count);
     });
-    activate(e, 0, 0, pixels, channels);
   }
+  activate(e, line * w.x.output, part.begin, w.x.output, part.size());
 }
 
-template <int kTaps, int kStride>
+template <bool kCoded, int kTaps, int kStride>
 auto depthwise_line_for(const sdk::WindowAxis& x) {
   const int64_t overhang = (x.output - 1) * kStride + kTaps - x.before - x.input;
   const bool is_usual = x.output >= kPixels && std::max(x.before, overhang) <= kTaps / 2;
-  return is_usual ? depthwise_line<kTaps, kStride, kTaps / 2>
-                  : depthwise_line<kTaps, kStride, kAnyEdge>;
+  return is_usual ? depthwise_line<kCoded, kTaps, kStride, kTaps / 2>
+                  : depthwise_line<kCoded, kTaps, kStride, kAnyEdge>;
+}
+
+template <bool kCoded>
+auto depthwise_line_for(const sdk::WindowAxis& x) {
+  const auto is = [&](int64_t kernel, int64_t stride) {
+    return x.kernel == kernel && x.stride == stride && x.dilation == 1;
+  };
+  return is(3, 1)   ? depthwise_line_for<kCoded, 3, 1>(x)
+         : is(3, 2) ? depthwise_line_for<kCoded, 3, 2>(x)
+         : is(5, 1) ? depthwise_line_for<kCoded, 5, 1>(x)
+         : is(5, 2) ? depthwise_line_for<kCoded, 5, 2>(x)
+         : is(7, 1) ? depthwise_line_for<kCoded, 7, 1>(x)
+                    : depthwise_line<kCoded, 1, 1, kAnyEdge>;
 }
 
 inline void depthwise(const Window& w, int64_t turns, const float* in, const float* weights,
-                      const Epilogue& epilogue, Range lines) {
-  const auto is = [&](int64_t kernel, int64_t stride) {
-    return w.x.kernel == kernel && w.x.stride == stride && w.x.dilation == 1;
-  };
-  const auto convolve = is(3, 1)   ? depthwise_line_for<3, 1>(w.x)
-                        : is(3, 2) ? depthwise_line_for<3, 2>(w.x)
-                        : is(5, 1) ? depthwise_line_for<5, 1>(w.x)
-                        : is(5, 2) ? depthwise_line_for<5, 2>(w.x)
-                        : is(7, 1) ? depthwise_line_for<7, 1>(w.x)
-                                   : depthwise_line<1, 1, kAnyEdge>;
+                      const Epilogue& epilogue, Range lines, Range channels) {
+  const auto convolve =
+      epilogue.is_plain() ? depthwise_line_for<false>(w.x) : depthwise_line_for<true>(w.x);
   for (int64_t line = lines.begin; line < lines.end; ++line) {
-    convolve(w, turns, in, weights, epilogue, line);
+    convolve(w, turns, in, weights, epilogue, line, channels);
   }
 }
 

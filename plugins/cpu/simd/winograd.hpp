@@ -119,9 +119,11 @@ HWY_FLATTEN inline void winograd_input(const Window& w, const float* in, Range s
   }
 }
 
-HWY_FLATTEN inline void winograd_output(const Window& w, const Points& points, Range squares,
-                                        int64_t features, const Epilogue& given) {
+template <bool kCoded>
+HWY_FLATTEN void finish_squares(const Window& w, const Points& points, Range squares,
+                                int64_t features, const Epilogue& given) {
   const Epilogue epilogue = given;  // a copy, which the stores cannot alias
+
   const int64_t stride = points.point_stride, width = w.x.output;
   for (int64_t square = squares.begin; square < squares.end; ++square) {
     const Corner corner(w, square);
@@ -143,13 +145,18 @@ HWY_FLATTEN inline void winograd_output(const Window& w, const Points& points, R
         if (y >= lines) break;
         Vec sums[kSquare][1];
         transform_sums([&](int x) { return half[y][x]; }, [&](int x, Vec v) { sums[x][0] = v; });
-        finish(sums, epilogue, first_row + y * width, c, pixels, count);
+        finish<kCoded>(sums, epilogue, first_row + y * width, c, pixels, count);
       }
     });
     for (int64_t y = 0; y < lines; ++y) {
       activate(epilogue, first_row + y * width, 0, pixels, features);
     }
   }
+}
+
+inline void winograd_output(const Window& w, const Points& points, Range squares, int64_t features,
+                            const Epilogue& e) {
+  (e.is_plain() ? finish_squares<false> : finish_squares<true>)(w, points, squares, features, e);
 }
 
 }  // namespace yoke::cpu::HWY_NAMESPACE
