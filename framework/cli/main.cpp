@@ -144,7 +144,7 @@ void add_quantize(CLI::App& app, Request& request) {
       command.add_option("--calibration", flags.calibration, "Use these saved ranges")
           ->type_name("FILE");
   const auto of_calibration = {
-      command.add_option("--method", flags.method, "For ranges: minmax, percentile or mse")
+      command.add_option("--method", flags.method, "For ranges: minmax or percentile")
           ->type_name("NAME"),
       command.add_option("--percentile", flags.percentile,
                          "Of each end of a range; by default 99.999"),

@@ -20,7 +20,7 @@ using Json = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std::strin
 
 constexpr std::string_view kFormat = "yoke calibration";
 constexpr int kVersion = 1;
-constexpr std::array<std::string_view, 3> kMethods{"minmax", "percentile", "mse"};
+constexpr std::array<std::string_view, 2> kMethods{"minmax", "percentile"};
 
 // JSON's strings are UTF-8, so any other name is a list of bytes.
 Json name_to_json(const std::string& name) {
@@ -93,7 +93,7 @@ RangeMethod range_method(std::string_view name) {
   const auto found = std::ranges::find(kMethods, name);
   if (found != kMethods.end()) return static_cast<RangeMethod>(found - kMethods.begin());
   throw ConfigError(
-      fmt::format("method: expected one of {}, got \"{}\"", fmt::join(kMethods, ", "), name));
+      fmt::format("method: expected {}, got \"{}\"", fmt::join(kMethods, " or "), name));
 }
 
 Calibration Calibration::load(const std::filesystem::path& path) {

@@ -31,36 +31,6 @@ Range by_percentile(const Bins& bins, double percentile) {
   return {first_kept(bins.begin(), spare).low, first_kept(bins.rbegin(), spare).high};
 }
 
-// An element inside the range is off by a uniform share of a step, but by no more than itself.
-double squared_error(const Bins& bins, Range range) {
-  const double step = (double{range.high} - range.low) / UINT8_MAX;
-  double error = 0;
-  for (const Histogram::Bin& bin : bins) {
-    const double x = std::midpoint<double>(bin.low, bin.high);
-    const double cut = x - std::clamp<double>(x, range.low, range.high);
-    error += static_cast<double>(bin.count) * (cut * cut + std::min(step * step / 12, x * x));
-  }
-  return error;
-}
-
-// Draws in either end for as long as that helps.
-Range by_squared_error(const Bins& bins, Range range) {
-  constexpr float kShrink = 0.97F;
-  range = {std::min(range.low, 0.0F), std::max(range.high, 0.0F)};
-  for (double least = squared_error(bins, range);;) {
-    const double before = least;
-    for (const auto end : {&Range::low, &Range::high}) {
-      Range trial = range;
-      trial.*end *= kShrink;
-      if (const double error = squared_error(bins, trial); error < least) {
-        least = error;
-        range = trial;
-      }
-    }
-    if (least == before) return range;
-  }
-}
-
 }  // namespace
 
 void Histogram::add(std::span<const float> elements) {
@@ -81,8 +51,7 @@ Bins Histogram::bins() const {
       const uint64_t count = (*octaves_[o])[b];
       const uint32_t bits = o << kOctaveShift | b << kBinShift;
       const auto near = std::bit_cast<float>(bits);
-      // The first bin's subnormal numbers count as zeros.
-      const float far = near == 0 ? 0 : std::bit_cast<float>(bits | ((1U << kBinShift) - 1));
+      const auto far = std::bit_cast<float>(bits | ((1U << kBinShift) - 1));
       if (count > 0) bins.push_back({std::min(near, far), std::max(near, far), count});
     }
   }
@@ -102,7 +71,7 @@ void Observer::add(const Tensor& tensor) {
   }
   min_ = low;
   max_ = high;
-  if (method_ != RangeMethod::minmax) histogram_.add(tensor.values<float>());
+  if (method_ == RangeMethod::percentile) histogram_.add(tensor.values<float>());
   if (axis_ && finite_ && tensor.size() > 0) add_channels(tensor);
 }
 
@@ -111,7 +80,7 @@ void Observer::add_channels(const Tensor& tensor) {
   const int64_t axis = *axis_ < 0 ? *axis_ + std::ssize(shape) : *axis_;
   const size_t channels = shape.at(axis);
   const size_t run =
-      std::accumulate(shape.begin() + axis + 1, shape.end(), size_t{1}, std::multiplies());
+      std::accumulate(shape.begin() + axis + 1, shape.end(), int64_t{1}, std::multiplies());
   sums_.resize(channels);
   peaks_.resize(channels);
   count_ += tensor.size() / channels;
@@ -132,7 +101,6 @@ Statistics Observer::statistics() const {
   if (min_ > max_) return {.finite = finite_};
   Range range{min_, max_};
   if (method_ == RangeMethod::percentile) range = by_percentile(histogram_.bins(), percentile_);
-  if (method_ == RangeMethod::mse) range = by_squared_error(histogram_.bins(), range);
   Statistics result{min_, max_, std::clamp(range.low, min_, max_),
                     std::clamp(range.high, min_, max_), finite_};
   if (!axis_ || !finite_) return result;

@@ -2,13 +2,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 #include <boost/pending/disjoint_sets.hpp>
 #include <boost/property_map/property_map.hpp>
 #include <cmath>
 #include <yoke/log.hpp>
 #include <yoke/quantize.hpp>
 
+#include "quantizer/checks.hpp"
 #include "quantizer/fingerprint.hpp"
 #include "quantizer/revision.hpp"
 #include "quantizer/scheme.hpp"
@@ -17,57 +17,7 @@
 namespace yoke {
 namespace {
 
-// The first opsets with a scale for each channel, and for each block.
-constexpr int kChannelOpset = 13, kBlockOpset = 21;
-
-const NodeInfo* first_quantized(const Model& model) {
-  const auto found = std::ranges::find_if(model.nodes(), [](const NodeInfo& node) {
-    return node.op.ends_with("uantizeLinear") || node.op.ends_with("Integer") ||
-           node.op.ends_with("MatMulNBits") || node.op.ends_with("DynamicQuantizeMatMul") ||
-           node.op.find("QLinear") != std::string::npos;
-  });
-  return found == model.nodes().end() ? nullptr : &*found;
-}
-
-void expect_floats(const Model& model) {
-  if (const NodeInfo* node = first_quantized(model)) {
-    throw ModelError(fmt::format(
-        "the model is quantized already: it has node \"{}\" ({}). Start from the float32 one.",
-        node->name, node->op));
-  }
-}
-
-// Says what is beyond reach: in a warning or, if that is all there is, in an error.
-void expect_products(const FloatModel& model, size_t found, std::string_view kinds) {
-  const auto is_product = [](const std::string& op) {
-    return op == "Conv" || op == "Gemm" || op == "MatMul";
-  };
-  const OnnxProto& proto = model.state().proto;
-  int64_t inner = std::ranges::count_if(model.state().nodes, is_product, &NodeInfo::op) -
-                  std::ranges::count_if(proto.graph.nodes, is_product, &OnnxNode::op);
-  for (const auto& function : proto.functions)
-    inner += std::ranges::count_if(function.second.nodes, is_product, &OnnxNode::op);
-  const std::string note =
-      inner == 0
-          ? ""
-          : fmt::format("Products inside control flow or functions stay in float, and it has {}.",
-                        inner);
-  if (found == 0) {
-    throw ModelError(fmt::format(
-        "nothing to quantize: the model has no {} with constant float32 weights that is not "
-        "`exact`.{}{}",
-        kinds, note.empty() ? "" : " ", note));
-  }
-  if (inner > 0) log(LogLevel::warning, "the model is quantized only in part. " + note);
-}
-
-Tensor finite_rows(const Product& product) {
-  Tensor rows = product.read_rows();
-  if (std::ranges::all_of(rows.values<float>(), [](float x) { return std::isfinite(x); }))
-    return rows;
-  throw ModelError(fmt::format("the weights of node \"{}\" are not finite. Make it `exact`.",
-                               product.node->shown_name()));
-}
+constexpr int kChannelOpset = 13;  // the first with a scale for each channel
 
 const Statistics& statistics_of(const Calibration& calibration, const std::string& name) {
   const auto found = calibration.values.find(name);
@@ -222,9 +172,18 @@ class Quantizer {
     }
   }
 
+  // ONNX Runtime 1.32 turns a MatMul of fixed shape and the Add of a vector into a Gemm between
+  // Reshapes, which it then runs in float. It leaves the Add of a one-row matrix alone.
+  Tensor float_bias(const Product& product, const std::vector<double>& bias) const {
+    const std::optional<Dims>& input = model_.find(product.input())->shape;
+    Sizes shape{std::ssize(bias)};
+    if (input && input->size() > 2 && static_values(*input)) shape.insert(shape.begin(), 1);
+    return {std::move(shape), Floats(bias.begin(), bias.end())};
+  }
+
   void write_product(const Product& product) {
     OnnxNode node = *product.node;
-    Tensor rows = finite_rows(product);
+    Tensor rows = product.read_rows();
     const auto groups = attribute<int64_t>(node, "group", 1);
     const Statistics& seen = statistics_of(calibration_, product.input());
     const size_t channels = rows.shape()[1] * groups;
@@ -232,6 +191,7 @@ class Quantizer {
                               seen.peaks.size() == channels;
     const Operand input = operand_of(product, seen, has_channels);
     rescale(rows, product, input.factors);
+    expect_finite(rows, node);
     std::vector<float> means = has_channels ? seen.means : Floats();
     for (size_t c = 0; c < input.factors.size(); ++c) means[c] *= input.factors[c];
 
@@ -246,9 +206,7 @@ class Quantizer {
     const std::string bias_name = node.shown_name() + "_bias";
     if (!product.takes_bias && product.has_bias) {
       OnnxNode add = *product.folded[0];
-      add.inputs = {node.outputs[0],
-                    revision_.constant(
-                        bias_name, Tensor({std::ssize(bias)}, Floats(bias.begin(), bias.end())))};
+      add.inputs = {node.outputs[0], revision_.constant(bias_name, float_bias(product, bias))};
       revision_.keep(std::exchange(node, std::move(add)));
     } else if (product.has_bias || node.op != "MatMul") {
       if (node.op == "MatMul") node.op = "Gemm";
@@ -306,33 +264,6 @@ Model quantize(const Model& model, const Calibration& calibration, const Quantiz
   }
   expect_products(floats, scheme.products.size(), "Conv, Gemm or MatMul");
   return Quantizer(floats, scheme, calibration, options).write();
-}
-
-Model quantize_weights(const Model& model, const WeightOptions& options) {
-  if (options.bits != 4 && options.bits != 8)
-    throw ConfigError(fmt::format("bits: expected 4 or 8, got {}", options.bits));
-  if (options.block < 16 || !std::has_single_bit(static_cast<unsigned>(options.block)))
-    throw ConfigError(fmt::format("block: expected a power of 2 from 16, got {}", options.block));
-  expect_floats(model);
-  const FloatModel floats(model, options.exact);
-  Revision revision(floats);
-  size_t count = 0;
-  for (const OnnxNode* original : floats.nodes()) {
-    OnnxNode node = *original;
-    if (const auto product = as_product(floats, *original); product && !product->is_convolution()) {
-      Codes codes = quantize_blocks(finite_rows(*product), options.bits, options.block);
-      if (!product->has_rows)
-        codes = {transposed(codes.codes), transposed(codes.scales), transposed(codes.zeros)};
-      node.inputs[1] = revision.dequantized(
-          node.inputs[1], codes,
-          {{"axis", int64_t{product->has_rows ? 1 : 0}}, {"block_size", int64_t{options.block}}});
-      revision.bake({product->weights.source});
-      ++count;
-    }
-    revision.keep(std::move(node));
-  }
-  expect_products(floats, count, "Gemm or MatMul");
-  return std::move(revision).finish(kBlockOpset);
 }
 
 }  // namespace yoke

@@ -10,7 +10,6 @@ namespace yoke {
 enum class RangeMethod {
   minmax,      // all that was seen
   percentile,  // all but the rarest elements at each end
-  mse,         // the range with the least squared error, of rounding and clipping together
 };
 
 std::string_view to_string(RangeMethod method);

@@ -12,7 +12,7 @@ from ._native import ConfigError, InputError
 from ._options import StrPath, encode_path
 from ._samples import Progress, SampleSource, native_samples
 
-Method: TypeAlias = Literal["minmax", "percentile", "mse"]
+Method: TypeAlias = Literal["minmax", "percentile"]
 
 
 class Statistics(NamedTuple):
