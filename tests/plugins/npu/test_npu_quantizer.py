@@ -1,0 +1,21 @@
+"""The NPU takes what `yoke.quantize` writes."""
+
+import pytest
+import yoke
+from npu_cases import needs_emulator
+
+from nets import Net, reference
+from test_quantizer import error_of, resnet, samples_for
+
+pytestmark = needs_emulator
+
+
+@pytest.mark.parametrize(("all_results", "left"), [(False, {"Gemm"}), (True, set())])
+def test_it_runs_all_but_the_ends(all_results, left):
+    net = Net(17)
+    model = net.bytes(resnet(net))
+    quantized = yoke.quantize(model, samples_for(net), all_results=all_results)
+    session = yoke.Session(quantized, devices=["npu", "cpu"])
+    on_cpu = {node["op"] for node in session.explain()["nodes"] if node["device"] == "cpu"}
+    assert on_cpu == {"QuantizeLinear", "DequantizeLinear"} | left
+    assert error_of(session.run(None, net.feeds)[0], reference(model, net.feeds)[0]) < 0.04
