@@ -73,3 +73,15 @@ def test_norms_means_and_attention_neither_overflow_nor_cancel(name, precision):
     model = net.bytes(*CASES[name](net))
     given = start(model, precision).run(None, net.feeds)
     assert_same(given, reference(model, net.feeds), tolerance=2e-4)
+
+
+@pytest.mark.parametrize(("precision", "element"), [("half", "float16"), ("bf16", "bfloat16")])
+def test_the_plan_says_what_each_product_computes_in(precision, element):
+    net = Net()
+    x = copy(net, copy(net, net.input(net.random(4, 16)), "narrow"), "exact")
+    y = net.MatMul(x, net.input(net.random(16, 3)), name="unpacked")
+    plan = start(net.bytes(y), precision, exact=["exact"]).explain()
+    nodes = {node["name"]: node for node in plan["nodes"]}
+    types = {name: node["computes_in"] for name, node in nodes.items()}
+    assert types == {"narrow": element, "exact": None, "unpacked": None}
+    assert "no 16-bit form" in nodes["unpacked"]["reason"]
