@@ -87,8 +87,8 @@ def test_the_picture_has_every_partition_and_keeps_names_as_text(awkward, two_de
 def test_the_page_has_every_node_and_keeps_names_as_text(awkward):
     nodes = report("explain", awkward, "-o", "plan.html")["nodes"]
     texts = Page(Path("plan.html").read_text()).texts
-    assert texts["td"][::6] == [node["name"] for node in nodes]
-    assert texts["td"][5::6] == [node["reason"] for node in nodes]
+    assert texts["td"][::7] == [node["name"] for node in nodes]
+    assert texts["td"][6::7] == [node["reason"] for node in nodes]
     assert len(texts["script"]) == 1
 
 
