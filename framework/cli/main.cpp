@@ -241,6 +241,14 @@ void define_commands(CLI::App& app, Request& request) {
                                tune_command, request);
   add_seeded_inputs(tune, request);
   tune.add_option("-o,--output", request.output, "The deployment file to write")->type_name("FILE");
+  CLI::Option* samples =
+      tune.add_option("--samples", request.samples, "Typical inputs: also choose precisions")
+          ->type_name("FOLDER")
+          ->excludes("inputs", "--input", "--seed");
+  samples->needs(
+      tune.add_option("--tolerance", request.tolerance, "The largest relative L2 error on them")
+          ->check(at_least(0))
+          ->needs(samples));
 }
 
 int parse_and_run(int argc, char** argv) {

@@ -35,7 +35,7 @@ struct Request {
   bool every_value = false;
   bool ranges = false;
   std::vector<std::string> inputs;
-  std::optional<std::string> output, trace;
+  std::optional<std::string> output, trace, samples;
   uint32_t seed = 0;
   std::optional<double> tolerance;
   int warmup = 3;

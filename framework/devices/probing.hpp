@@ -1,4 +1,4 @@
-// Marks the thread on which a device is being timed.
+// Marks the thread on which a device is being timed, or a model tuned.
 #pragma once
 
 #include <cstddef>

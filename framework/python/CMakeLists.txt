@@ -9,7 +9,7 @@ set(package ${PROJECT_BINARY_DIR}/python/yoke)
 # A domain of its own keeps our exception translators away from other extensions.
 nanobind_add_module(yoke_python NB_DOMAIN yoke NB_SUPPRESS_WARNINGS NOMINSIZE
   arrays.cpp cache.cpp calls.cpp devices.cpp model.cpp module.cpp operators.cpp quantize.cpp
-  session.cpp)
+  session.cpp tune.cpp)
 target_compile_definitions(yoke_python PRIVATE YOKE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(yoke_python PRIVATE yoke::yoke fmt::fmt Python::NumPy)
 set_target_properties(yoke_python PROPERTIES

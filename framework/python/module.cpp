@@ -12,6 +12,7 @@
 #include "operators.hpp"
 #include "quantize.hpp"
 #include "session.hpp"
+#include "tune.hpp"
 
 namespace yoke::python {
 namespace {
@@ -56,25 +57,6 @@ nb::tuple verify_model(const Model& model, const Deployment& deployment, nb::han
   return nb::make_tuple(result.passed, errors, culprit);
 }
 
-nb::tuple tune_model(const Model& model, const Deployment& deployment, nb::handle input_feed,
-                     nb::handle save) {
-  const Feeds feeds(input_feed, model.inputs());
-  const std::string file(save.is_none() ? "" : view(nb::cast<nb::bytes>(save)));
-  const Tuning tuning = call([&] {
-    Tuning found = tune(model, deployment.options, feeds.tensors());
-    if (!file.empty()) Deployment{deployment.model, found.options}.save(file);
-    return found;
-  });
-  nb::list trials;
-  for (const Tuning::Trial& trial : tuning.trials) {
-    const nb::object predicted = trial.predicted_us ? nb::cast(*trial.predicted_us) : nb::none();
-    trials.append(nb::make_tuple(to_str(trial.name), predicted, trial.measured_us));
-  }
-  nb::dict placement;
-  for (const Pin& pin : tuning.options.placement) placement[to_str(pin.nodes)] = to_str(pin.device);
-  return nb::make_tuple(trials, tuning.best, placement);
-}
-
 }  // namespace
 
 NB_MODULE(_native, module) {
@@ -90,8 +72,8 @@ NB_MODULE(_native, module) {
   define_cache(module);
   define_session(module);
   define_quantize(module);
+  define_tune(module);
   module.def("as_array", as_array);
-  module.def("tune", tune_model, "model"_a, "deployment"_a, "input_feed"_a.none(), "save"_a.none());
   module.def("verify", verify_model, "model"_a, "deployment"_a, "input_feed"_a.none(),
              "tolerance"_a.none());
 }

@@ -1,6 +1,7 @@
 // The way from a graph to something that runs: pins, passes, placement, partitions, programs.
 #include "runtime/compiler.hpp"
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -118,6 +119,16 @@ std::vector<std::string> Compiler::refusals() {
     if (const auto alive = stage.lock()) alive->add_refusals(refusals);
   }
   return refusals;
+}
+
+std::vector<std::vector<int>> Compiler::origins() {
+  const std::lock_guard lock(fleet_.mutex);
+  std::vector<std::vector<int>> origins;
+  for (const auto& stage : stages_) {
+    if (const auto alive = stage.lock())
+      std::ranges::transform(alive->graph().nodes, std::back_inserter(origins), &Node::origins);
+  }
+  return origins;
 }
 
 }  // namespace yoke

@@ -24,6 +24,8 @@ class Compiler {
   // These tell of the routines that still exist.
   Explanation explanation();
   std::vector<std::string> refusals();
+  // For each node that is placed, the user's nodes that it does the work of.
+  std::vector<std::vector<int>> origins();
 
   Fleet& fleet() { return fleet_; }
   const std::vector<NodeInfo>& nodes() const { return nodes_; }

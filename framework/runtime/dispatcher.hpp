@@ -23,6 +23,7 @@ class Dispatcher {
   std::vector<bool> inputs_for(const Wants& wants) const;
   void prepare(const std::vector<int64_t>& symbols) const;
   bool has_remote_memory() const;
+  const Graph& graph() const { return planner_.graph(); }
 
   // These three need the fleet's mutex.
   void plan_ahead() const;

@@ -8,7 +8,7 @@
 #include <yoke/tune.hpp>
 
 #include "formats/compiled_file.hpp"
-#include "runtime/engine.hpp"
+#include "runtime/race.hpp"
 
 namespace yoke {
 namespace {
@@ -72,6 +72,8 @@ class Tuner {
       std::swap(preferring.devices.front(), preferring.devices[first]);
       try {
         try_plan(devices[first].name + " first", preferring, {});
+      } catch (const Cancelled&) {
+        throw;
       } catch (const Error& error) {
         log(LogLevel::warning,
             fmt::format("{} first was not timed: {}", devices[first].name, error.what()));
@@ -83,17 +85,12 @@ class Tuner {
   }
 
  private:
-  static void run_once(Engine& engine, const Tensors& inputs, Trace* trace = nullptr) {
-    const RunOptions options{.trace = trace};
-    engine.run(inputs, options, engine.control_for(options));
-  }
-
   // Gives the devices that may take any node.
   std::vector<DeviceChoice> try_plan(std::string name, const Options& options,
                                      const Corrections& corrections) {
     if (progress_) progress_(name);
     Options pinned = options_;
-    std::vector<DeviceChoice> devices = options.devices;
+    std::vector<DeviceChoice> devices;
     std::optional<double> predicted;
     {
       const std::unique_ptr<Engine> engine = warmed_up(options, corrections);
@@ -104,10 +101,7 @@ class Tuner {
       gather_parts(explanation, trace, machine.host()->name());
       pinned.placement = pins_of(explanation);
       predicted = explanation.predicted_us;
-      for (int i = 0; options.devices.empty() && i < machine.size(); ++i) {
-        if (machine[i].takes_unpinned && !machine[i].is_custom)
-          devices.emplace_back(machine[i].listed.name);
-      }
+      devices = devices_of(options, machine);
     }
     if (pinned.placement.size() == 1 && name.ends_with(" first"))
       name = pinned.placement[0].device + " alone";
@@ -127,31 +121,18 @@ class Tuner {
   // the machine's speed favours neither.
   double measure(const Options& options) {
     constexpr double kBudget = 600'000;
-    constexpr size_t kLeastRuns = 5, kMostRuns = 2000;
+    constexpr size_t kLeastRuns = 5;
     constexpr double kClearlyFaster = 0.98;
     std::unique_ptr<Engine> engine = warmed_up(options);
-    const Trace clock;
-    const auto time = [&](Engine& timed, std::vector<double>& times) {
-      if (champion_) run_once(timed, inputs_);  // the other one has had the caches
-      const double start = clock.now_us();
-      run_once(timed, inputs_);
-      const double taken = clock.now_us() - start;
-      times.insert(std::ranges::upper_bound(times, taken), taken);
-    };
-    std::vector<double> own;
-    std::vector<double> other;
-    while (own.size() < kLeastRuns || (own.size() < kMostRuns && clock.now_us() < kBudget)) {
-      time(*engine, own);
-      if (champion_) time(*champion_, other);
-    }
+    const Race times = race(*engine, champion_.get(), inputs_, kLeastRuns, kBudget);
     learn(*engine);
     const double best = plans_.empty() ? kNever : tuning_.trials[tuning_.best].measured_us;
-    const double median = own[own.size() / 2] * (champion_ ? best / other[other.size() / 2] : 1);
-    if (median < kClearlyFaster * best) {
+    const double time = median(times.own) * (champion_ ? best / median(times.other) : 1);
+    if (time < kClearlyFaster * best) {
       tuning_.best = plans_.size();
       champion_ = std::move(engine);
     }
-    return median;
+    return time;
   }
 
   std::unique_ptr<Engine> warmed_up(const Options& options, const Corrections& corrections = {}) {

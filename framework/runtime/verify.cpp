@@ -8,6 +8,7 @@
 
 #include "formats/compiled_file.hpp"
 #include "model/document.hpp"
+#include "runtime/comparison.hpp"
 #include "runtime/compiler.hpp"
 #include "runtime/routine.hpp"
 #include "runtime/signature.hpp"
@@ -34,17 +35,6 @@ Graph head_of(Graph graph, size_t count) {
   graph.outputs.clear();
   for (const ValueId id : part.outputs) graph.outputs.push_back({graph.values[id].name, id});
   return graph;
-}
-
-double worst_error(Datum& given, Datum& expected) {
-  Sequence a;
-  Sequence b;
-  for_each_tensor(given, [&](const Tensor& tensor) { a.push_back(tensor); });
-  for_each_tensor(expected, [&](const Tensor& tensor) { b.push_back(tensor); });
-  if (a.size() != b.size()) return INFINITY;
-  double worst = 0;
-  for (size_t i = 0; i < a.size(); ++i) worst = std::max(worst, relative_error(a[i], b[i]));
-  return worst;
 }
 
 // A plain run rounds every 16-bit float, and the real one only some.
@@ -95,6 +85,17 @@ double relative_error(const Tensor& given, const Tensor& expected) {
     }
   }
   return difference == 0 ? 0 : std::sqrt(difference / norm);
+}
+
+double worst_error(Datum given, Datum expected) {
+  Sequence a;
+  Sequence b;
+  for_each_tensor(given, [&](const Tensor& tensor) { a.push_back(tensor); });
+  for_each_tensor(expected, [&](const Tensor& tensor) { b.push_back(tensor); });
+  if (a.size() != b.size()) return INFINITY;
+  double worst = 0;
+  for (size_t i = 0; i < a.size(); ++i) worst = std::max(worst, relative_error(a[i], b[i]));
+  return worst;
 }
 
 Verification verify(const Model& model, const Options& options, const Tensors& inputs,

@@ -36,7 +36,7 @@ from ._quantize import (
 from ._runs import Event, Trace
 from ._session import Session
 from ._tensor import Shape, Tensor
-from ._tune import Trial, Tuning, tune
+from ._tune import PrecisionTrial, PrecisionTuning, Trial, Tuning, tune
 from ._verify import Culprit, Verification, verify
 
 _plugins.register()
@@ -69,6 +69,8 @@ __all__ = [
     "Node",
     "NodeSupport",
     "OutputError",
+    "PrecisionTrial",
+    "PrecisionTuning",
     "Session",
     "Shape",
     "Statistics",

@@ -163,9 +163,21 @@ def measure_error(
 def as_array(value: object, /) -> NDArray[Any]: ...
 def devices(model: Model | None, deployment: Deployment) -> list[tuple[Any, ...]]: ...
 def add_plugin_path(path: bytes, /) -> None: ...
-def tune(
-    model: Model, deployment: Deployment, input_feed: Mapping[str, object], save: bytes | None
+def tune_placement(
+    model: Model,
+    deployment: Deployment,
+    input_feed: Mapping[str, object] | None,
+    save: list[bytes] | None,
+    progress: Progress | None,
 ) -> tuple[list[tuple[str, float | None, float]], int, dict[str, str]]: ...
+def tune_precision(
+    model: Model,
+    deployment: Deployment,
+    samples: Samples,
+    tolerance: float,
+    save: list[bytes] | None,
+    progress: Progress | None,
+) -> tuple[list[tuple[Any, ...]], int, int, int, int, float | None, list[str]]: ...
 def verify(
     model: Model,
     deployment: Deployment,
