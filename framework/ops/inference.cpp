@@ -156,14 +156,15 @@ void Inference::set_shape(Dims shape, size_t output) {
   if (node.output(output) == kOmitted) return;
   check(shape.size() <= kMaxRank, "the result's rank is over the limit of 32");
   Value& result = graph.values[node.outputs[output]];
-  Dim bytes = static_cast<int64_t>(size_of(result.type));
+  Dim fixed = static_cast<int64_t>(size_of(result.type)), varying = 1;  // the factors of its bytes
   for (Dim& size : shape) {
     if (size.is_unknown()) continue;
     require_at_least(size, 0, "the result would have a negative size");
     size = as_size(size);
-    bytes = as_size(bytes * (size == 0 ? 1 : size));
+    Dim& factor = size.is_static() ? fixed : varying;
+    factor = as_size(factor * (size == 0 ? 1 : size));
   }
-  require_at_least(kMaxTensorBytes, bytes, "the result would be over the limit of 1 TiB");
+  require_at_least(kMaxTensorBytes, fixed * varying, "the result would be over the limit of 1 TiB");
   result.shape = std::move(shape);
 }
 

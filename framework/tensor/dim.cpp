@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <boost/container/small_vector.hpp>
 #include <cmath>
 #include <set>
 
@@ -18,9 +19,18 @@ namespace {
 // carries a 128-bit digest of its structure instead.
 using Digest = std::array<uint64_t, 2>;
 
-Digest digest_of(const std::vector<uint64_t>& words) {
+// Nearly all expressions are short, and then take one allocation.
+template <class T, size_t usual>
+using List = boost::container::small_vector<T, usual>;
+using Words = List<uint64_t, 16>;
+
+Digest digest_of(const Words& words) {
   const XXH128_hash_t hash = XXH3_128bits(words.data(), words.size() * sizeof(uint64_t));
   return {hash.low64, hash.high64};
+}
+
+void append(Words& words, const Digest& pair) {
+  for (const uint64_t word : pair) words.push_back(word);
 }
 
 // Bounds on a value. Doubles are exact for all sizes that can exist.
@@ -48,24 +58,29 @@ struct Atom {
   int depth;
 };
 
-using Factors = std::vector<std::shared_ptr<const Atom>>;  // ordered by digest
+using Factors = List<std::shared_ptr<const Atom>, 2>;  // ordered by digest
 
 bool atom_before(const std::shared_ptr<const Atom>& a, const std::shared_ptr<const Atom>& b) {
   return a->digest < b->digest;
 }
 
-struct FactorsBefore {
-  bool operator()(const Factors& a, const Factors& b) const {
-    return std::lexicographical_compare(a.begin(), a.end(), b.begin(), b.end(), atom_before);
-  }
+struct Term {
+  Factors factors;  // none for the constant term
+  int64_t coefficient;
 };
+using Terms = List<Term, 2>;
 
-using Terms = std::map<Factors, int64_t, FactorsBefore>;  // no factors: the constant term
+bool term_before(const Term& a, const Term& b) {
+  return std::lexicographical_compare(a.factors.begin(), a.factors.end(), b.factors.begin(),
+                                      b.factors.end(), atom_before);
+}
 
 constexpr size_t kMaxTerms = 1024;
 constexpr size_t kMaxFactors = 64;
 constexpr int kMaxDepth = 1000;
 constexpr size_t kLongText = 40;
+
+[[noreturn]] void too_long() { throw ArithmeticError("the expression for a size is too long"); }
 
 int64_t add(int64_t a, int64_t b) {
   if (__builtin_add_overflow(a, b, &a)) throw ArithmeticError("a size overflows 64 bits");
@@ -86,7 +101,7 @@ int64_t divide(int64_t a, int64_t b) {
 }  // namespace
 
 struct Dim::Sum {
-  Terms terms;  // without the constant one
+  Terms terms;  // in order, each with other factors, and without the constant one
   Interval bounds{0, 0};
   Digest digest{};
   int depth = 0;
@@ -95,27 +110,37 @@ struct Dim::Sum {
 struct Algebra {
   static Terms terms(const Dim& dim) {
     Terms terms = dim.sum_ ? dim.sum_->terms : Terms{};
-    if (dim.constant_ != 0) terms[{}] = dim.constant_;
+    if (dim.constant_ != 0) terms.push_back({{}, dim.constant_});
     return terms;
   }
 
+  // The terms may be in any order, and several may have the same factors.
   static Dim from(Terms terms) {
-    Dim dim(terms[{}]);
-    std::erase_if(terms, [](auto& term) { return term.first.empty() || term.second == 0; });
-    if (terms.empty()) return dim;
-    Dim::Sum sum{std::move(terms)};
-    std::vector<uint64_t> words;
+    if (terms.size() > 1) std::sort(terms.begin(), terms.end(), term_before);
+    Dim dim;
+    Dim::Sum sum;
+    for (auto term = terms.begin(); term != terms.end();) {
+      Term& like = *term;
+      while (++term != terms.end() && !term_before(like, *term))
+        like.coefficient = add(like.coefficient, term->coefficient);
+      if (like.factors.empty()) {
+        dim.constant_ = like.coefficient;
+      } else if (like.coefficient != 0) {
+        sum.terms.push_back(std::move(like));
+      }
+    }
+    if (sum.terms.empty()) return dim;
+    Words words;
     for (const auto& [factors, coefficient] : sum.terms) {
       Interval bounds{static_cast<double>(coefficient), static_cast<double>(coefficient)};
-      words.insert(words.end(), {static_cast<uint64_t>(coefficient), factors.size()});
+      append(words, {static_cast<uint64_t>(coefficient), factors.size()});
       for (const auto& atom : factors) {
         bounds = bounds * atom->bounds;
-        words.insert(words.end(), atom->digest.begin(), atom->digest.end());
+        append(words, atom->digest);
         sum.depth = std::max(sum.depth, atom->depth);
       }
-      if (factors.size() > kMaxFactors || sum.terms.size() > kMaxTerms || sum.depth > kMaxDepth) {
-        throw ArithmeticError("the expression for a size is too long");
-      }
+      if (factors.size() > kMaxFactors || sum.terms.size() > kMaxTerms || sum.depth > kMaxDepth)
+        too_long();
       sum.bounds = {sum.bounds.low + bounds.low, sum.bounds.high + bounds.high};
     }
     sum.digest = digest_of(words);
@@ -124,15 +149,15 @@ struct Algebra {
   }
 
   static Dim atom(Kind kind, const Dim& a, const Dim& b, Interval bounds, std::string name = {}) {
-    std::vector<uint64_t> words{static_cast<uint64_t>(kind)};
+    Words words{static_cast<uint64_t>(kind)};
     int depth = 0;
     for (const Dim* part : {&a, &b}) {
-      const Digest digest = part->sum_ ? part->sum_->digest : Digest{};
-      words.insert(words.end(), {static_cast<uint64_t>(part->constant_), digest[0], digest[1]});
+      words.push_back(part->constant_);
+      append(words, part->sum_ ? part->sum_->digest : Digest{});
       depth = std::max(depth, part->sum_ ? part->sum_->depth + 1 : 0);
     }
     const Atom atom{kind, a, b, std::move(name), bounds, digest_of(words), depth};
-    return from({{{std::make_shared<const Atom>(atom)}, 1}});
+    return from({Term{{std::make_shared<const Atom>(atom)}, 1}});
   }
 
   static Dim symmetric_atom(Kind kind, const Dim& a, const Dim& b, Interval bounds) {
@@ -178,7 +203,7 @@ struct Algebra {
           (atom.kind != Kind::minimum && atom.kind != Kind::maximum)) {
         continue;
       }
-      const Dim n = dim + from({{factors, 1}});
+      const Dim n = dim + from({Term{factors, 1}});
       const Dim k = n - atom.a;
       if (!k.is_static()) continue;
       return atom.kind == Kind::maximum ? min(n - atom.b, k) : max(n - atom.b, k);
@@ -205,7 +230,7 @@ struct Algebra {
       std::set_difference(factors.begin(), factors.end(), by.begin(), by.end(),
                           std::back_inserter(rest), atom_before);
       if (rest.size() + by.size() != factors.size() || coefficient % by_coefficient != 0) return {};
-      quotient[rest] = coefficient / by_coefficient;
+      quotient.push_back({std::move(rest), coefficient / by_coefficient});
     }
     return from(std::move(quotient));
   }
@@ -216,8 +241,8 @@ struct Algebra {
     Terms left;
     for (const auto& [factors, coefficient] : terms(a)) {
       const int64_t times = factors.empty() || coefficient % b == 0 ? divide(coefficient, b) : 0;
-      whole[factors] = times;
-      left[factors] = add(coefficient, multiply(-times, b));
+      whole.push_back({factors, times});
+      left.push_back({factors, add(coefficient, multiply(-times, b))});
     }
     const Dim rest = from(std::move(left));
     Dim outside = from(std::move(whole));
@@ -265,7 +290,10 @@ Dim Dim::signed_symbol(int index, std::string name) {
   return Algebra::atom(Kind::symbol, index, 0, {-0x1p63, 0x1p63}, std::move(name));
 }
 
-Dim Dim::unknown() { return symbol(-1, "?"); }
+Dim Dim::unknown() {
+  static const Dim* const kUnknown = new Dim(symbol(-1, "?"));
+  return *kUnknown;
+}
 
 std::optional<int> Dim::symbol_index() const {
   const Atom* atom = Algebra::as(Kind::symbol, *this);
@@ -290,9 +318,7 @@ Dim operator+(const Dim& a, const Dim& b) {
     return sum;
   }
   Terms sum = Algebra::terms(a);
-  for (const auto& [factors, coefficient] : Algebra::terms(b)) {
-    sum[factors] = add(sum[factors], coefficient);
-  }
+  for (Term& term : Algebra::terms(b)) sum.push_back(std::move(term));
   return Algebra::from(std::move(sum));
 }
 
@@ -300,12 +326,13 @@ Dim operator*(const Dim& a, const Dim& b) {
   if (a.is_static() && b.is_static()) return multiply(a.constant_, b.constant_);
   if (a == 1 || b == 1) return a == 1 ? b : a;
   Terms product;
-  const Terms right = Algebra::terms(b);
-  for (const auto& [x, p] : Algebra::terms(a)) {
+  const Terms left = Algebra::terms(a), right = Algebra::terms(b);
+  if (left.size() * right.size() > kMaxFactors * kMaxTerms) too_long();
+  for (const auto& [x, p] : left) {
     for (const auto& [y, q] : right) {
       Factors both;
       std::merge(x.begin(), x.end(), y.begin(), y.end(), std::back_inserter(both), atom_before);
-      product[both] = add(product[both], multiply(p, q));
+      product.push_back({std::move(both), multiply(p, q)});
     }
   }
   return Algebra::from(std::move(product));
@@ -482,7 +509,7 @@ std::vector<int> symbols_in(Dims dims) {
     dims.pop_back();
     if (dim.is_static() || dim.is_unknown() || !seen.insert(dim.sum_->digest).second) continue;
     for (const auto& term : dim.sum_->terms) {
-      for (const auto& atom : term.first) {
+      for (const auto& atom : term.factors) {
         if (atom->kind == Kind::symbol) found.insert(static_cast<int>(atom->a.value()));
         dims.insert(dims.end(), {atom->a, atom->b});
       }
