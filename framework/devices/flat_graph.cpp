@@ -23,13 +23,22 @@ int64_t likely_size(Evaluator& likely, const Dim& dim) {
   }
 }
 
-// Never null, even for an empty list: null means "not known" in places.
-template <class T>
-const T* FlatGraph::keep(std::vector<T> list) {
-  list.reserve(1);
-  auto owner = std::make_shared<std::vector<T>>(std::move(list));
-  kept_.push_back(owner);
-  return owner->data();
+// An array of what `make` gives for each item. Never null, even for an empty list: null means "not
+// known" in places.
+template <class List, class Make>
+auto* FlatGraph::keep(const List& list, Make make) {
+  using T = decltype(make(*list.begin()));
+  static_assert(std::is_trivially_destructible_v<T>);
+  T* const kept =
+      std::pmr::polymorphic_allocator<T>(&memory_).allocate(std::max<size_t>(list.size(), 1));
+  for (T* next = kept; const auto& item : list) new (next++) T(make(item));
+  return kept;
+}
+
+const char* FlatGraph::keep(std::string_view text) {
+  auto* const kept = static_cast<char*>(memory_.allocate(text.size() + 1, 1));
+  kept[text.copy(kept, text.size())] = '\0';
+  return kept;
 }
 
 FlatGraph::FlatGraph(const Graph& graph, const Subgraph& part, const Sizing& sizing, int opset,
@@ -38,28 +47,14 @@ FlatGraph::FlatGraph(const Graph& graph, const Subgraph& part, const Sizing& siz
       is_fixed_(sizing.is_fixed),
       likely_(evaluator_of(sizing.likely)),
       opset_(opset),
-      cache_(cache) {
-  std::vector<yoke_node> nodes;
-  for (const size_t i : part.nodes) {
-    const Node& node = graph.nodes[i];
-    original_nodes_.push_back(&node);
-    std::vector<yoke_attribute> attributes;
-    for (const auto& [name, value] : node.attributes) attributes.push_back(flatten(name, value));
-    const size_t dot = node.op.rfind('.');
-    std::vector<char> domain(node.op.begin(),
-                             node.op.begin() + (dot == std::string::npos ? 0 : dot));
-    domain.push_back('\0');
-    nodes.push_back({sizeof(yoke_node), node.name.c_str(), keep(std::move(domain)),
-                     node.op.c_str() + (dot == std::string::npos ? 0 : dot + 1),
-                     flatten(node.inputs), node.inputs.size(), flatten(node.outputs),
-                     node.outputs.size(), keep(std::move(attributes)), node.attributes.size(),
-                     sizeof(yoke_attribute), static_cast<int32_t>(node.precision)});
-  }
+      cache_(cache),
+      indices_(2 * part.nodes.size(), &memory_) {
+  const yoke_node* nodes = keep(part.nodes, [&](size_t i) { return flatten(graph.nodes[i]); });
   flat_ = {.size = sizeof flat_,
            .values = values_.data(),
            .value_count = values_.size(),
            .value_stride = sizeof(yoke_value),
-           .nodes = keep(std::move(nodes)),
+           .nodes = nodes,
            .node_count = part.nodes.size(),
            .node_stride = sizeof(yoke_node),
            .inputs = flatten(part.inputs),
@@ -69,9 +64,7 @@ FlatGraph::FlatGraph(const Graph& graph, const Subgraph& part, const Sizing& siz
            .symbol_count = symbols_.size(),
            .source = this,
            .as_onnx = as_onnx};
-  std::vector<int64_t> likely;
-  for (const Dim& symbol : symbols_) likely.push_back(likely_size(likely_, symbol));
-  flat_.likely_symbols = keep(std::move(likely));
+  flat_.likely_symbols = keep(symbols_, [&](const Dim& dim) { return likely_size(likely_, dim); });
 }
 
 yoke_status FlatGraph::as_onnx(const void* source, void (*write)(void*, const void*, size_t),
@@ -83,43 +76,59 @@ yoke_status FlatGraph::as_onnx(const void* source, void (*write)(void*, const vo
   });
 }
 
+yoke_node FlatGraph::flatten(const Node& node) {
+  original_nodes_.push_back(&node);
+  const size_t dot = node.op.rfind('.');
+  const bool has_domain = dot != std::string::npos;
+  return {
+      sizeof(yoke_node),
+      node.name.c_str(),
+      has_domain ? keep(std::string_view(node.op).substr(0, dot)) : "",
+      node.op.c_str() + (has_domain ? dot + 1 : 0),
+      flatten(node.inputs),
+      node.inputs.size(),
+      flatten(node.outputs),
+      node.outputs.size(),
+      keep(node.attributes, [&](const auto& entry) { return flatten(entry.first, entry.second); }),
+      node.attributes.size(),
+      sizeof(yoke_attribute),
+      static_cast<int32_t>(node.precision)};
+}
+
+yoke_dim FlatGraph::flatten(const Dim& dim) {
+  if (dim.is_static()) return {-1, dim.value()};
+  if (dim.is_unknown()) return {-1, YOKE_LATE};
+  if (is_fixed_) return {-1, likely_(dim)};
+  const auto [entry, added] = symbol_ids_.try_emplace(dim, symbols_.size());
+  if (added) symbols_.push_back(dim);
+  return {entry->second, 0};
+}
+
 const yoke_dim* FlatGraph::flatten(const Dims& dims) {
-  std::vector<yoke_dim> flat;
-  for (const Dim& dim : dims) {
-    if (dim.is_static() || dim.is_unknown()) {
-      flat.push_back({-1, dim.is_static() ? dim.value() : YOKE_LATE});
-      continue;
-    }
-    if (is_fixed_) {
-      flat.push_back({-1, likely_(dim)});
-      continue;
-    }
-    const auto [entry, added] = symbol_ids_.try_emplace(dim, symbols_.size());
-    if (added) symbols_.push_back(dim);
-    flat.push_back({entry->second, 0});
+  return keep(dims, [&](const Dim& dim) { return flatten(dim); });
+}
+
+int32_t FlatGraph::flatten(ValueId id) {
+  if (id == kOmitted) return -1;
+  const auto [entry, added] = indices_.try_emplace(id, values_.size());
+  if (added) {
+    values_.push_back(flatten(graph_.values[id]));
+    original_values_.push_back(&graph_.values[id]);
   }
-  return keep(std::move(flat));
+  return entry->second;
 }
 
 const int32_t* FlatGraph::flatten(const std::vector<ValueId>& values) {
-  std::vector<int32_t> flat;
-  for (const ValueId id : values) {
-    if (id != kOmitted && indices_.try_emplace(id, values_.size()).second) {
-      values_.push_back(flatten(graph_.values[id]));
-      original_values_.push_back(&graph_.values[id]);
-    }
-    flat.push_back(id == kOmitted ? -1 : indices_[id]);
-  }
-  return keep(std::move(flat));
+  return keep(values, [&](ValueId id) { return flatten(id); });
 }
 
 yoke_value FlatGraph::flatten(const Value& value) {
   yoke_value flat{sizeof flat, value.name.c_str(), static_cast<yoke_type>(value.type), value.rank(),
                   flatten(value.dims())};
   if (value.constant) {
-    const auto constant = std::make_shared<FlatConstant>(*value.constant, cache_);
-    kept_.push_back(constant);
-    flat.constant = constant.get();
+    static_assert(std::is_trivially_destructible_v<FlatConstant>);
+    flat.constant = std::pmr::polymorphic_allocator<>(&memory_).new_object<FlatConstant>(
+        *value.constant, cache_);
   }
   if (value.elements) flat.elements = flatten(*value.elements);
   return flat;
@@ -137,13 +146,10 @@ yoke_attribute FlatGraph::flatten(const std::string& name, const Attribute& attr
   if (const auto* x = std::get_if<Floats>(&attribute)) {
     return of(YOKE_ATTRIBUTE_FLOATS, x->size(), x->data());
   }
-  std::vector<const char*> texts;
-  if (const auto* x = std::get_if<std::string>(&attribute)) {
-    texts.push_back(x->c_str());
-  } else {
-    for (const std::string& text : std::get<Strings>(attribute)) texts.push_back(text.c_str());
-  }
-  return of(YOKE_ATTRIBUTE_STRINGS, texts.size(), keep(texts));
+  const auto* one = std::get_if<std::string>(&attribute);
+  const auto texts = one != nullptr ? std::span(one, 1) : std::span(std::get<Strings>(attribute));
+  return of(YOKE_ATTRIBUTE_STRINGS, texts.size(),
+            keep(texts, [](const std::string& text) { return text.c_str(); }));
 }
 
 }  // namespace yoke

@@ -3,6 +3,7 @@
 
 #include <yoke_plugin.h>
 
+#include <memory_resource>
 #include <unordered_map>
 
 #include "graph/subgraph.hpp"
@@ -35,8 +36,12 @@ class FlatGraph {
   const Dims& symbols() const { return symbols_; }
 
  private:
-  template <class T>
-  const T* keep(std::vector<T> list);
+  template <class List, class Make>
+  auto* keep(const List& list, Make make);
+  const char* keep(std::string_view text);
+  yoke_node flatten(const Node& node);
+  yoke_dim flatten(const Dim& dim);
+  int32_t flatten(ValueId id);
   const yoke_dim* flatten(const Dims& dims);
   const int32_t* flatten(const std::vector<ValueId>& values);
   yoke_attribute flatten(const std::string& name, const Attribute& attribute);
@@ -49,8 +54,8 @@ class FlatGraph {
   Evaluator likely_;
   int opset_;
   const Cache* cache_;
-  std::vector<std::shared_ptr<void>> kept_;
-  std::unordered_map<ValueId, int32_t> indices_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<ValueId, int32_t> indices_;
   std::map<Dim, int64_t> symbol_ids_;
   Dims symbols_;
   std::vector<yoke_value> values_;

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "ops/families.hpp"
 #include "ops/registry.hpp"
@@ -11,9 +12,9 @@
 namespace yoke {
 namespace {
 
-const std::map<std::string_view, Op>& all_ops() {
+const std::unordered_map<std::string_view, Op>& all_ops() {
   static const auto ops = [] {
-    std::map<std::string_view, Op> ops;
+    std::unordered_map<std::string_view, Op> ops;
     for (const auto family : {
              activation_ops,
              attention_ops,
@@ -87,6 +88,7 @@ bool runs_on_host(const Graph& graph, const Node& node) {
 std::vector<std::string> op_names() {
   std::vector<std::string> names;
   for (const auto& entry : all_ops()) names.emplace_back(entry.first);
+  std::ranges::sort(names);
   for (const AddedOp* added : added_ops()) names.emplace_back(added->op.name);
   return names;
 }

@@ -1,5 +1,6 @@
 // Removes nodes that change nothing, and merges those that compute the same.
 #include <algorithm>
+#include <memory_resource>
 #include <numeric>
 #include <utility>
 
@@ -33,6 +34,20 @@ Attributes comparable(Attributes attributes) {
   return attributes;
 }
 
+// Nodes that do the same work have the same place in this order.
+bool works_before(const Node* a, const Node* b) {
+  const auto outline = [](const Node* node) {
+    return std::tie(node->inputs, node->op, node->device);
+  };
+  const auto details = [](const Node* node) {
+    std::vector<bool> wanted;
+    for (const ValueId output : node->outputs) wanted.push_back(output != kOmitted);
+    return std::pair(std::move(wanted), comparable(node->attributes));
+  };
+  const auto order = outline(a) <=> outline(b);
+  return order != 0 ? order < 0 : details(a) < details(b);
+}
+
 }  // namespace
 
 void merge_redundant(Graph& graph) {
@@ -47,26 +62,22 @@ void merge_redundant(Graph& graph) {
     }
   };
 
-  using Work = std::tuple<std::vector<ValueId>, std::string, int, std::vector<bool>, Attributes>;
-  std::map<Work, Node*> done;
-  for (Node& node : std::exchange(graph.nodes, {})) {
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::set<Node*, decltype(&works_before)> done(works_before, &memory);
+  // What is replaced loses its readers, and so is removed at the end.
+  for (Node& node : graph.nodes) {
     std::for_each(node.inputs.begin(), node.inputs.end(), resolve);
     if (changes_nothing(graph, node)) {
       same[node.output()] = node.inputs[0];
       graph.retire(node, Fate::no_effect);
       continue;
     }
-    std::vector<bool> wanted;
-    for (const ValueId output : node.outputs) wanted.push_back(output != kOmitted);
-    Node*& twin = done[{node.inputs, node.op, node.device, wanted, comparable(node.attributes)}];
-    if (twin == nullptr || op_of(node).is_random) {
-      twin = &graph.nodes.emplace_back(std::move(node));
-      continue;
-    }
+    Node* twin = *done.insert(&node).first;
+    if (twin == &node || op_of(node).is_random) continue;
     twin->origins.insert(twin->origins.end(), node.origins.begin(), node.origins.end());
     twin->precision = stricter(twin->precision, node.precision);
-    for (size_t i = 0; i < wanted.size(); ++i) {
-      if (wanted[i]) same[node.outputs[i]] = twin->outputs[i];
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i] != kOmitted) same[node.outputs[i]] = twin->outputs[i];
     }
   }
   for (Port& output : graph.outputs) resolve(output.value);

@@ -108,9 +108,8 @@ bool rewrite(Graph& graph, const std::vector<Rule>& rules) {
 void remove_unused(Graph& graph) {
   std::vector<bool> needed(graph.values.size());
   for (const Port& output : graph.outputs) needed[output.value] = true;
-  std::deque<Node> kept;
-  for (; !graph.nodes.empty(); graph.nodes.pop_back()) {
-    Node* node = &graph.nodes.back();
+  auto kept = graph.nodes.rbegin();
+  for (auto node = kept; node != graph.nodes.rend(); ++node) {
     const auto is_needed = [&](ValueId value) { return value != kOmitted && needed[value]; };
     if (std::none_of(node->outputs.begin(), node->outputs.end(), is_needed)) continue;
     for (const ValueId input : node->inputs) {
@@ -120,9 +119,10 @@ void remove_unused(Graph& graph) {
       if (const auto* tensor = std::get_if<TensorAttribute>(&entry.second))
         needed[tensor->value] = true;
     }
-    kept.push_front(std::move(*node));
+    if (kept != node) *kept = std::move(*node);
+    ++kept;
   }
-  graph.nodes = std::move(kept);
+  graph.nodes.erase(graph.nodes.begin(), kept.base());
   for (size_t i = 0; i < needed.size(); ++i) {
     if (!needed[i]) graph.values[i].constant.reset();  // frees what folding left behind
   }

@@ -2,9 +2,11 @@
 #include "scheduler/stages.hpp"
 
 #include <algorithm>
+#include <memory_resource>
 #include <numeric>
 #include <unordered_map>
 
+#include "graph/extractor.hpp"
 #include "graph/subgraph.hpp"
 #include "ops/op.hpp"
 #include "ops/propagation.hpp"
@@ -15,41 +17,10 @@ namespace {
 // Constants and shape arithmetic need not be passed on: whoever wants them can make them.
 bool is_passed(const Value& value) { return !value.constant && !value.elements; }
 
-// Moves nodes into a graph of their own, which has only the values that they touch.
-class Extractor {
- public:
-  explicit Extractor(Graph& whole) : whole_(whole) { part.symbol_count = whole.symbol_count; }
-
-  Graph part;
-
-  ValueId operator()(ValueId id) {
-    if (id == kOmitted) return id;
-    const auto [entry, added] = moved_.try_emplace(id, part.values.size());
-    if (added) part.add(whole_.values[id]);
-    return entry->second;
-  }
-
-  Port port(ValueId id) { return {whole_.values[id].name, (*this)(id)}; }
-
-  void take(size_t index) {
-    Node& node = part.nodes.emplace_back(std::move(whole_.nodes[index]));
-    for (ValueId& id : node.inputs) id = (*this)(id);
-    for (ValueId& id : node.outputs) id = (*this)(id);
-    for (auto& entry : node.attributes) {
-      if (auto* tensor = std::get_if<TensorAttribute>(&entry.second))
-        tensor->value = (*this)(tensor->value);
-    }
-    if (node.blocker) node.blocker->value = (*this)(node.blocker->value);
-  }
-
- private:
-  Graph& whole_;
-  std::unordered_map<ValueId, ValueId> moved_;
-};
-
 // Within a wave, a stage takes all the device work that needs no further host node.
 std::vector<std::vector<size_t>> rounds_of(const Graph& graph, size_t begin, size_t end) {
-  std::unordered_map<ValueId, size_t> made_in;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_map<ValueId, size_t> made_in(end - begin, &memory);
   std::vector<std::vector<size_t>> rounds(1);  // even ones are the devices', odd ones the host's
   for (size_t i = begin; i < end; ++i) {
     const Node& node = graph.nodes[i];
@@ -81,7 +52,7 @@ Stage stage_of(Graph& graph, const std::vector<size_t>& nodes, const std::vector
     extract.part.outputs.push_back(extract.port(stage.outputs.emplace_back(id)));
     hide_revealed(graph, id, extract.part.values[extract(id)]);
   }
-  for (const size_t i : nodes) extract.take(i);
+  for (const size_t i : nodes) extract.add(std::move(graph.nodes[i]));
   stage.graph = std::move(extract.part);
   return stage;
 }
@@ -105,7 +76,7 @@ Tail tail_of(Graph& graph, size_t begin) {
   }
   for (const Port& output : graph.outputs)
     extract.part.outputs.push_back({output.name, extract(output.value)});
-  for (const size_t i : nodes) extract.take(i);
+  for (const size_t i : nodes) extract.add(std::move(graph.nodes[i]));
   tail.graph = std::move(extract.part);
   return tail;
 }
