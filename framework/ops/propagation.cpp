@@ -189,20 +189,50 @@ class Worklist {
   std::deque<Node> done_;
 };
 
-}  // namespace
+// Takes the nodes once each, in order.
+class Sweep {
+ public:
+  Sweep(Graph& graph, const Resolver& resolve) : graph_(graph), resolve_(resolve) {}
 
-void propagate(Graph& graph, const std::vector<ValueId>& changed) {
-  if (changed.empty()) return;
-  std::vector<bool> stale(graph.values.size());
-  for (const ValueId id : changed) stale[id] = true;
-  for (Node& node : std::exchange(graph.nodes, {})) {
-    const auto is_stale = [&](ValueId id) { return id != kOmitted && stale[id]; };
-    if (std::any_of(node.inputs.begin(), node.inputs.end(), is_stale)) {
-      for (const ValueId id : infer_again(graph, node)) stale[id] = true;
+  void note(const std::vector<ValueId>& changed) {
+    ++clock_;
+    changed_at_.resize(graph_.values.size());
+    for (const ValueId id : changed) changed_at_[id] = clock_;
+  }
+
+  void take(Node& node, int inferred_at) {
+    const auto is_stale = [&](ValueId id) {
+      return id != kOmitted && changed_at_[id] > inferred_at;
+    };
+    if (std::ranges::any_of(node.inputs, is_stale)) {
+      const size_t first = graph_.nodes.size();
+      note(infer_again(graph_, node));
+      if (!resolve_) return;
+      std::vector<Node> parts(std::make_move_iterator(graph_.nodes.begin() + first),
+                              std::make_move_iterator(graph_.nodes.end()));
+      graph_.nodes.resize(first);
+      for (const int now = clock_; Node & part : parts) take(part, now);
+    } else if (const auto changed = resolve_ ? resolve_(node) : std::nullopt) {
+      note(*changed);
     } else {
-      graph.nodes.push_back(std::move(node));
+      graph_.nodes.push_back(std::move(node));
     }
   }
+
+ private:
+  Graph& graph_;
+  const Resolver& resolve_;
+  int clock_ = 0;
+  std::vector<int> changed_at_;
+};
+
+}  // namespace
+
+void propagate(Graph& graph, const std::vector<ValueId>& changed, const Resolver& resolve) {
+  if (changed.empty() && !resolve) return;
+  Sweep sweep(graph, resolve);
+  sweep.note(changed);
+  for (Node& node : std::exchange(graph.nodes, {})) sweep.take(node, 0);
 }
 
 std::vector<Wave> reveal(Graph& graph) { return Worklist(graph).run(); }

@@ -6,8 +6,13 @@
 
 namespace yoke {
 
-// After more has become known of `changed`.
-void propagate(Graph& graph, const std::vector<ValueId>& changed);
+// May settle a node's outputs, which removes the node. It then gives those whose readers need to be
+// inferred again.
+using Resolver = std::function<std::optional<std::vector<ValueId>>(const Node&)>;
+
+// After more has become known of `changed`. Each node is offered to `resolve` once it is up to
+// date.
+void propagate(Graph& graph, const std::vector<ValueId>& changed, const Resolver& resolve = {});
 
 // Nodes whose shapes follow from what the waves before them have computed. Each wave's nodes and
 // guards begin where the last one's end.

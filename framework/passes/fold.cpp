@@ -2,11 +2,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/extractor.hpp"
 #include "graph/subgraph.hpp"
 #include "ops/op.hpp"
 #include "ops/propagation.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
+#include "passes/views.hpp"
 
 namespace yoke {
 namespace {
@@ -14,29 +16,32 @@ namespace {
 // A result this small is folded even if it is larger than what it is made from.
 constexpr int64_t kSmallBytes = int64_t{64} << 10;
 
-// Removes the nodes whose results need no kernel. Gives the values that have become constants.
-std::vector<ValueId> settle(Graph& graph) {
-  std::vector<ValueId> constants;
-  for (Node& node : std::exchange(graph.nodes, {})) {
-    Value* result = node.outputs.size() == 1 ? &graph.values[node.output()] : nullptr;
-    const auto shape = result && result->is_tensor() && result->shape
-                           ? static_values(*result->shape)
-                           : std::nullopt;
-    if (shape && result->elements) {
-      const auto elements = static_values(*result->elements);
-      if (elements)
-        result->constant = Constant::holding(integer_tensor(result->type, *shape, *elements));
-      graph.retire(node, elements ? Fate::folded : Fate::shape_arithmetic);
-    } else if (shape && keeps_bytes(node) && graph.in(node, 0).constant) {
-      *result = Value::of(result->name, result->type, *shape, graph.in(node, 0).constant);
-      graph.retire(node, Fate::folded);
-      constants.push_back(node.output());
-    } else {
-      graph.nodes.push_back(std::move(node));
+using Values = std::vector<ValueId>;
+
+// For a node whose results need no kernel, gives those that have become constants.
+std::optional<Values> settle(Graph& graph, const Node& node, Views& views) {
+  Value* result = node.outputs.size() == 1 ? &graph.values[node.output()] : nullptr;
+  const bool is_fixed = result && result->is_tensor() && result->shape &&
+                        std::ranges::all_of(*result->shape, &Dim::is_static);
+  if (is_fixed && result->elements) {
+    const auto elements = static_values(*result->elements);
+    if (elements) {
+      result->constant = Constant::holding(
+          integer_tensor(result->type, static_values(result->dims()).value(), *elements));
     }
+    graph.retire(node, elements ? Fate::folded : Fate::shape_arithmetic);
+    return Values();  // their readers know the elements already
   }
-  remove_unused(graph);
-  return constants;
+  const Views::Constants contents = is_fixed && keeps_bytes(node) && graph.in(node, 0).constant
+                                        ? Views::Constants{graph.in(node, 0).constant}
+                                        : views.of(graph, node);
+  if (contents.empty()) return {};
+  for (size_t i = 0; i < contents.size(); ++i) {
+    Value& value = graph.values[node.outputs[i]];
+    value = Value::of(value.name, value.type, static_values(value.dims()).value(), contents[i]);
+  }
+  graph.retire(node, Fate::folded);
+  return node.outputs;
 }
 
 int64_t total_bytes(const Graph& graph, const std::vector<ValueId>& values) {
@@ -64,6 +69,10 @@ std::vector<bool> only_quantized(const Graph& graph) {
   return only;
 }
 
+bool can_fold(const Graph& graph, const Node& node) {
+  return !node.blocker && !runs_on_host(graph, node) && !op_of(node).is_random;
+}
+
 // The nodes that read only constants and each other. One that would take more memory than its
 // inputs, such as an Expand or a widening Cast of a weight, is left to the run. So is a
 // DequantizeLinear, from which a device learns that its weights are quantised, unless they are only
@@ -85,8 +94,8 @@ std::vector<size_t> foldable_nodes(const Graph& graph, const std::vector<bool>& 
     const auto is_known = [&](ValueId id) {
       return id == kOmitted || known[id] || graph.values[id].constant;
     };
-    if (refused[i] || !std::all_of(node.inputs.begin(), node.inputs.end(), is_known) ||
-        node.blocker || runs_on_host(graph, node) || op_of(node).is_random || !is_worth_it(node)) {
+    if (refused[i] || !std::ranges::all_of(node.inputs, is_known) || !can_fold(graph, node) ||
+        !is_worth_it(node)) {
       continue;
     }
     for (const ValueId output : node.outputs) {
@@ -97,53 +106,60 @@ std::vector<size_t> foldable_nodes(const Graph& graph, const std::vector<bool>& 
   return nodes;
 }
 
-// Those nodes as a graph of their own, whose outputs are what the rest reads.
-Graph batch_of(const Graph& graph, const std::vector<size_t>& nodes) {
-  Graph batch{.values = graph.values};
-  for (const size_t i : nodes) batch.nodes.push_back(graph.nodes[i]);
-  for (const ValueId id : Subgraph::of(graph, nodes, graph.count_readers()).outputs) {
-    batch.outputs.push_back({"", id});
-  }
-  return batch;
+// Some nodes as a graph of their own, and the values of the whole graph that its outputs are.
+struct Batch {
+  Graph graph;
+  Values results;
+};
+
+Batch batch_of(const Graph& graph, const std::vector<const Node*>& nodes, Values results) {
+  Extractor extract(graph);
+  for (const Node* node : nodes) extract.add(*node).precision = Precision::exact;
+  for (const ValueId id : results) extract.part.outputs.push_back(extract.port(id));
+  return {std::move(extract.part), std::move(results)};
 }
 
-// Gives the values that have become constants, or nothing if a node fails on its inputs' values.
-std::optional<std::vector<ValueId>> fold_nodes(Graph& graph, const std::vector<size_t>& nodes,
-                                               const Calculator& calculator) {
-  Graph batch = batch_of(graph, nodes);
-  const std::vector<Port> outputs = batch.outputs;
-  std::vector<Tensor> results;
+// Its results are what the other nodes read.
+Batch batch_of(const Graph& graph, const std::vector<size_t>& indices) {
+  std::vector<const Node*> nodes(indices.size());
+  std::ranges::transform(indices, nodes.begin(), [&](size_t i) { return &graph.nodes[i]; });
+  return batch_of(graph, nodes, Subgraph::of(graph, indices, graph.count_readers()).outputs);
+}
+
+// Makes the results constants and gives them, unless a node fails on its inputs' values.
+std::optional<Values> compute(Graph& graph, Batch batch, const Calculator& calculator) {
+  std::vector<Tensor> tensors;
   try {
-    results = calculator.run(std::move(batch));
+    tensors = calculator.run(std::move(batch.graph));
   } catch (const InputError&) {
-    return std::nullopt;
+    return {};
   }
-  std::vector<ValueId> constants;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    Value& value = graph.values[constants.emplace_back(outputs[i].value)];
-    value = Value::of(value.name, std::move(results[i]));
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    Value& value = graph.values[batch.results[i]];
+    value = Value::of(value.name, std::move(tensors[i]));
   }
-  for (const size_t i : nodes) {
-    graph.retire(graph.nodes[i], Fate::folded);
-    graph.nodes[i].outputs.clear();  // so that it counts as unused
-  }
-  remove_unused(graph);
-  return constants;
+  return std::move(batch.results);
 }
 
 // Gives the values that have become constants. A node that fails is left to the run, which may
 // never reach it. It is found by halving the batch, and `failed` remembers it by its outputs.
-std::vector<ValueId> fold_batch(Graph& graph, const Calculator& calculator,
-                                std::set<std::vector<ValueId>>& failed) {
+Values fold_batch(Graph& graph, const Calculator& calculator, std::set<Values>& failed) {
   std::vector<bool> refused(graph.nodes.size());
   for (size_t i = 0; i < refused.size(); ++i) refused[i] = failed.contains(graph.nodes[i].outputs);
   std::vector<size_t> nodes = foldable_nodes(graph, refused);
   if (nodes.empty()) return {};
-  const std::vector<bool> accepted = calculator.accepts(batch_of(graph, nodes));
+  const std::vector<bool> accepted = calculator.accepts(batch_of(graph, nodes).graph);
   for (size_t i = 0; i < nodes.size(); ++i) refused[nodes[i]] = !accepted[i];
 
   for (nodes = foldable_nodes(graph, refused); !nodes.empty();) {
-    if (auto constants = fold_nodes(graph, nodes, calculator)) return std::move(*constants);
+    if (auto constants = compute(graph, batch_of(graph, nodes), calculator)) {
+      for (const size_t i : nodes) {
+        graph.retire(graph.nodes[i], Fate::folded);
+        graph.nodes[i].outputs.clear();  // so that it counts as unused
+      }
+      remove_unused(graph);
+      return std::move(*constants);
+    }
     if (nodes.size() > 1) {
       nodes.resize(nodes.size() / 2);
     } else {
@@ -155,15 +171,49 @@ std::vector<ValueId> fold_batch(Graph& graph, const Calculator& calculator,
   return {};
 }
 
+// Folds a node whose results are as short as those that shapes wait for.
+std::optional<Values> fold_alone(Graph& graph, const Node& node, const Calculator& calculator,
+                                 std::set<Values>& failed) {
+  constexpr int64_t kShortBytes = 4 << 10;
+  const auto is_known = [&](ValueId id) { return id == kOmitted || graph.values[id].constant; };
+  if (!std::ranges::all_of(node.inputs, is_known) || !can_fold(graph, node) ||
+      node.op == "DequantizeLinear" || total_bytes(graph, node.outputs) > kShortBytes ||
+      failed.contains(node.outputs)) {
+    return {};
+  }
+  Values results = node.outputs;
+  std::erase(results, kOmitted);
+  Batch batch = batch_of(graph, {&node}, std::move(results));
+  std::optional<Values> constants;
+  if (calculator.accepts(batch.graph).front())
+    constants = compute(graph, std::move(batch), calculator);
+  if (constants) {
+    graph.retire(node, Fate::folded);
+  } else {
+    failed.insert(node.outputs);
+  }
+  return constants;
+}
+
 }  // namespace
 
+// A batch is the quickest way to fold many nodes, but each costs a pass over the graph. If a few do
+// not finish, results and shapes are waiting for each other in a chain. One pass follows all of
+// that, by folding each link as it comes to it.
 void fold(Graph& graph, const Calculator& calculator) {
-  std::set<std::vector<ValueId>> failed;
-  for (;;) {
-    std::vector<ValueId> constants = settle(graph);
-    if (constants.empty()) constants = fold_batch(graph, calculator, failed);
-    if (constants.empty()) return;
-    propagate(graph, constants);
+  constexpr int kPlainRounds = 3;
+  Views views;
+  std::set<Values> failed;
+  Values constants;
+  remove_unused(graph);
+  for (int round = 0; round == 0 || !constants.empty(); ++round) {
+    propagate(graph, constants, [&](const Node& node) {
+      std::optional<Values> settled = settle(graph, node, views);
+      if (!settled && round >= kPlainRounds) settled = fold_alone(graph, node, calculator, failed);
+      return settled;
+    });
+    remove_unused(graph);
+    constants = fold_batch(graph, calculator, failed);
   }
 }
 
