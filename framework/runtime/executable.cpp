@@ -134,7 +134,7 @@ const Executable::Binding& Executable::binding_for(Lane& lane,
     const size_t bytes = binding.arena_bytes[arena_of(memory)];
     if (bytes <= arena.bytes) continue;
     arena = {};  // freed first, so that the old and the new never add up
-    arena = {memory == kHostMemory ? allocate(bytes, sdk::kAlignment)
+    arena = {memory == kHostMemory ? allocate_lasting(bytes, sdk::kAlignment)
                                    : plan_.devices[memory]->alloc(bytes),
              bytes};
   }

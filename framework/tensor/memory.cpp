@@ -6,8 +6,21 @@
 
 #include <cstdlib>
 #include <yoke/error.hpp>
+#include <yoke_sdk/pages.hpp>
 
 namespace yoke {
+namespace {
+
+std::shared_ptr<void> allocate(size_t bytes, size_t alignment, bool huge) {
+  void* data = nullptr;
+  if (posix_memalign(&data, huge ? sdk::kHugePage : alignment, std::max<size_t>(bytes, 1)) != 0) {
+    throw Error(fmt::format("out of memory: cannot allocate {} bytes", bytes));
+  }
+  if (huge) madvise(data, bytes / sdk::kHugePage * sdk::kHugePage, MADV_HUGEPAGE);
+  return {data, std::free};
+}
+
+}  // namespace
 
 size_t checked_element_count(DataType type, const Sizes& shape) {
   int64_t bytes = static_cast<int64_t>(size_of(type));
@@ -24,14 +37,11 @@ size_t checked_element_count(DataType type, const Sizes& shape) {
 }
 
 std::shared_ptr<void> allocate(size_t bytes, size_t alignment) {
-  constexpr size_t kHugePage = size_t{2} << 20;
-  const bool huge = bytes >= kHugePage;
-  void* data = nullptr;
-  if (posix_memalign(&data, huge ? kHugePage : alignment, std::max<size_t>(bytes, 1)) != 0) {
-    throw Error(fmt::format("out of memory: cannot allocate {} bytes", bytes));
-  }
-  if (huge) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-  return {data, std::free};
+  return allocate(bytes, alignment, bytes >= sdk::kHugePage);
+}
+
+std::shared_ptr<void> allocate_lasting(size_t bytes, size_t alignment) {
+  return allocate(bytes, alignment, bytes >= sdk::kHugePage && sdk::suits_huge_pages(bytes));
 }
 
 }  // namespace yoke

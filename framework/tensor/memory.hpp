@@ -15,5 +15,7 @@ size_t checked_element_count(DataType type, const Sizes& shape);
 // Uninitialized and never null. Large blocks ask for huge pages, since touching fresh memory one
 // small page at a time can cost as much as the work done in it.
 std::shared_ptr<void> allocate(size_t bytes, size_t alignment);
+// The same for a block that is kept from run to run, and so seldom gets pages that were just freed.
+std::shared_ptr<void> allocate_lasting(size_t bytes, size_t alignment);
 
 }  // namespace yoke

@@ -6,18 +6,22 @@
 #include <algorithm>
 #include <chrono>
 #include <yoke_sdk/arena.hpp>
+#include <yoke_sdk/pages.hpp>
 
 namespace yoke::cpu {
 namespace {
 
-constexpr size_t kHugePage = 2 << 20;
+constexpr size_t kSmallStretch = 256 << 10;
 
 }  // namespace
 
-// The last huge page is taken if at least half of it is used.
-Pages::Pages(size_t bytes) : claimed_((bytes + kHugePage / 2) / kHugePage) {
-  const size_t needed = std::max(bytes, claimed_.size() * kHugePage);
-  const size_t alignment = claimed_.empty() ? sdk::kAlignment : kHugePage;
+// The last stretch is taken if at least half of it is used.
+Pages::Pages(size_t bytes)
+    : is_huge_(sdk::suits_huge_pages(bytes)),
+      stretch_(is_huge_ ? sdk::kHugePage : kSmallStretch),
+      claimed_((bytes + stretch_ / 2) / stretch_) {
+  const size_t needed = std::max(bytes, claimed_.size() * stretch_);
+  const size_t alignment = claimed_.empty() ? sdk::kAlignment : stretch_;
   size_t space = needed + alignment;
   std::shared_ptr<void> memory;
   if (claimed_.empty()) {
@@ -29,20 +33,17 @@ Pages::Pages(size_t bytes) : claimed_((bytes + kHugePage / 2) / kHugePage) {
   }
   void* start = memory.get();
   data_ = {memory, static_cast<std::byte*>(std::align(alignment, needed, start, space))};
-  advise(MADV_HUGEPAGE);
+  if (is_huge_) advise(MADV_HUGEPAGE);
 }
 
-// A huge page is normally mapped several times faster than as many small ones. But a virtual
-// machine that hands its free huge pages back to its host is several times slower to map one. So
-// from the first slow one on, small pages are mapped instead.
+// From the first huge page that is slow to come, small pages are mapped instead.
 void Pages::prepare(size_t offset, size_t bytes) {
   constexpr auto kSlow = std::chrono::microseconds(800);
-  for (size_t page = offset / kHugePage;
-       page < claimed_.size() && page * kHugePage < offset + bytes; ++page) {
-    if (claimed_[page] || claimed_[page].exchange(true)) continue;
+  for (size_t i = offset / stretch_; i < claimed_.size() && i * stretch_ < offset + bytes; ++i) {
+    if (claimed_[i] || claimed_[i].exchange(true)) continue;
     const auto start = std::chrono::steady_clock::now();
-    madvise(data_.get() + page * kHugePage, kHugePage, MADV_POPULATE_WRITE);
-    if (std::chrono::steady_clock::now() - start > kSlow && !is_slow_.exchange(true))
+    madvise(data_.get() + i * stretch_, stretch_, MADV_POPULATE_WRITE);
+    if (is_huge_ && std::chrono::steady_clock::now() - start > kSlow && !is_slow_.exchange(true))
       advise(MADV_NOHUGEPAGE);
   }
 }
@@ -51,8 +52,6 @@ void Pages::finish() const {
   if (is_slow_) advise(MADV_HUGEPAGE);
 }
 
-void Pages::advise(int advice) const {
-  if (!claimed_.empty()) madvise(data_.get(), claimed_.size() * kHugePage, advice);
-}
+void Pages::advise(int advice) const { madvise(data_.get(), claimed_.size() * stretch_, advice); }
 
 }  // namespace yoke::cpu

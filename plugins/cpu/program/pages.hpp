@@ -23,8 +23,10 @@ class Pages {
  private:
   void advise(int advice) const;
 
+  bool is_huge_;
+  size_t stretch_;                          // the bytes that are mapped in one go
+  std::vector<std::atomic<bool>> claimed_;  // for each stretch
   std::shared_ptr<std::byte> data_;
-  std::vector<std::atomic<bool>> claimed_;  // for each huge page
   std::atomic<bool> is_slow_ = false;
 };
 
