@@ -9,6 +9,8 @@ endfunction()
 
 function(yoke_ship_plugin name)
   yoke_add_plugin(${name} lib/yoke ${ARGN})
+  # None needs libyoke. The room that CMake leaves for a path would mean the working directory.
+  set_target_properties(yoke_${name} PROPERTIES INSTALL_RPATH "")
   set(manifest ${PROJECT_SOURCE_DIR}/configs/plugins/${name}.yaml)
   configure_file(${manifest} ${PROJECT_BINARY_DIR}/lib/yoke/${name}.yaml COPYONLY)
   install(TARGETS yoke_${name} DESTINATION lib/yoke COMPONENT runtime)
