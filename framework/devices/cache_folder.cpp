@@ -124,7 +124,7 @@ Blob CacheFolder::load(std::string_view kind, const Digest& key, Access access) 
       return copy_of(*checksum, bytes, [&](size_t, size_t, void* into) {
         file.read(0, bytes, into);
         const std::string_view contents(static_cast<const char*>(into), bytes);
-        if (checksum_of(bytes, reader_of(contents), Threads::one) != *checksum)
+        if (checksum_of(contents, Threads::one) != *checksum)
           throw std::system_error(EBADMSG, std::generic_category());
       });
     }
@@ -172,9 +172,9 @@ void CacheFolder::store(std::string_view kind, const Digest& key, const Digest& 
 }
 
 void CacheFolder::store(std::string_view kind, const Digest& key, const Blob& blob) const {
-  const ReadBytes read = reader_of(blob.text());
-  store(kind, key, checksum_of(blob.bytes, read, Threads::one),
-        [&](const fs::path& path) { write(blob.bytes, read, Access::whole)->publish(path); });
+  store(kind, key, checksum_of(blob.text(), Threads::one), [&](const fs::path& path) {
+    write(blob.bytes, reader_of(blob.text()), Access::whole)->publish(path);
+  });
 }
 
 void CacheFolder::store(std::string_view kind, const Digest& key, Draft& draft) const {

@@ -45,7 +45,9 @@ ReadBytes reader_of(std::string_view bytes);
 enum class Threads { one, arena };  // the caller alone, or with the TBB arena that it is in
 
 std::vector<Digest> block_digests(size_t bytes, const ReadBytes& read, Threads threads);
+std::vector<Digest> block_digests(std::string_view bytes, Threads threads);
 // The digest of the blocks' digests.
 Digest checksum_of(size_t bytes, const ReadBytes& read, Threads threads);
+Digest checksum_of(std::string_view bytes, Threads threads);
 
 }  // namespace yoke

@@ -123,6 +123,24 @@ def test_damage_after_a_check_is_found(model, compiled, tmp_path):
         model.check(compiled, cache=tmp_path / "cache")
 
 
+def test_a_damaged_table_leaves_no_half_made_weights_in_the_cache(tmp_path):
+    net = Net()
+    table = net.random(1024, 512)
+    rows = net.Gather(table, net.input(np.array([7, 1000])))
+    source = net.bytes(net.MatMul(rows, net.random(512, 8192)))
+    path = tmp_path / "a.yoke"
+    yoke.compile(source, path, devices="cpu", cache=False)
+    # Another instruction set, so that the weights are packed while the table is checked.
+    baseline = [{"name": "cpu", "options": {"isa": "baseline"}}]
+    offset = path.read_bytes().index(table[500].tobytes())
+    flip(path, offset)
+    with pytest.raises(yoke.Error, match="damaged"):
+        yoke.Session(path, devices=baseline, cache=tmp_path / "cache")
+    flip(path, offset)
+    mended = yoke.Session(path, devices=baseline, cache=tmp_path / "cache")
+    assert_same(mended.run(None, net.feeds), reference(source, net.feeds))
+
+
 @pytest.mark.parametrize("kept", [8, 47, 4096, -1])
 def test_a_file_cut_short_is_refused(compiled, kept):
     os.truncate(compiled, kept % compiled.stat().st_size)

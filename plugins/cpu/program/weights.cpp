@@ -88,16 +88,17 @@ void Weights::load(const yoke_host* host, std::string_view isa) {
       places_[table.first] = std::static_pointer_cast<const std::byte>(table.second->map().data);
     });
   }
-  tables.run_and_wait([&] {
-    Batch own, shared;
-    for (Pending& weight : pending_) (weight.recipe.constant ? shared : own).push_back(&weight);
-    if (host != nullptr && bytes_of(shared) >= kWorthKeeping) {
-      load_shared(shared, *host, isa);
-    } else {
-      own.insert(own.end(), shared.begin(), shared.end());
-    }
-    place(own, fill(own));
-  });
+  // This is no task of the group, whose failure would end its loops early and in silence. A block
+  // that was only partly filled would then be cached.
+  Batch own, shared;
+  for (Pending& weight : pending_) (weight.recipe.constant ? shared : own).push_back(&weight);
+  if (host != nullptr && bytes_of(shared) >= kWorthKeeping) {
+    load_shared(shared, *host, isa);
+  } else {
+    own.insert(own.end(), shared.begin(), shared.end());
+  }
+  place(own, fill(own));
+  tables.wait();
   pending_.clear();
   pending_.shrink_to_fit();
 }
