@@ -49,7 +49,7 @@ struct Queue {
       try {
         write();
       } catch (const std::exception& error) {
-        log(LogLevel::info, fmt::format("the cache was not written: {}", error.what()));
+        note_failure(error);
       }
       lock.lock();
       Blob blob = std::move(job->blob);
@@ -89,6 +89,10 @@ Queue*& queue() {
 }
 
 }  // namespace
+
+void note_failure(const std::exception& error) {
+  log(LogLevel::info, fmt::format("the cache was not written: {}", error.what()));
+}
 
 Backlog::~Backlog() { queue()->finish(this); }
 

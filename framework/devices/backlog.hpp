@@ -2,12 +2,16 @@
 #pragma once
 
 #include <atomic>
+#include <exception>
 #include <functional>
 
 #include "storage/blob.hpp"
 #include "storage/digest.hpp"
 
 namespace yoke {
+
+// Logs why a write to the cache was given up.
+void note_failure(const std::exception& error);
 
 // The process has one queue, whose work is done in order, and finished at a normal exit. A forked
 // child starts with an empty one. Thread-safe.

@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 
 #include <yoke/error.hpp>
-#include <yoke/log.hpp>
 
 #include "devices/backlog.hpp"
 #include "devices/cache_folder.hpp"
@@ -62,7 +61,7 @@ struct Cache::State {
                   [this, key, draft = made.first] { folder->store(kKind, key, *draft); });
       return made.second;
     } catch (const std::system_error& error) {
-      log(LogLevel::info, fmt::format("the cache was not written: {}", error.what()));
+      note_failure(error);
       return {};
     }
   }
@@ -71,7 +70,11 @@ struct Cache::State {
     ++unwritten;
     backlog.add(place_of(key), blob, [this, store = std::move(store)] {
       const bool is_last = --unwritten == 0;
-      store();
+      try {
+        store();
+      } catch (const std::system_error& error) {
+        note_failure(error);
+      }
       if (is_last) folder->trim();
     });
   }

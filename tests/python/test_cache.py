@@ -220,6 +220,14 @@ def test_the_oldest_entries_make_room(model, cache, monkeypatch):
         model.check(cache=cache)
 
 
+def test_the_limit_holds_when_the_last_entry_is_too_large_for_it(model, cache, monkeypatch):
+    model.check(cache=cache)
+    monkeypatch.setenv("YOKE_CACHE_LIMIT", "1 MiB")
+    model.rewrite(seed=1)
+    model.check(cache=cache)
+    assert kinds(cache) == ["index"]
+
+
 @pytest.mark.parametrize("state", ["none", "cold", "warm"])
 def test_sessions_share_the_memory_of_their_weights(model, cache, state):
     if state == "warm":
