@@ -54,47 +54,60 @@ class Section final : public Source {
       if (checked_[i]) continue;
       const uint64_t start = i * kBlockBytes, bytes = std::min(kBlockBytes, size() - start);
       if (start >= offset && start + bytes <= offset + length) {
-        expect(i, digest_of({static_cast<const char*>(into) + (start - offset), bytes}));
+        expect(start, {digest_of({static_cast<const char*>(into) + (start - offset), bytes})});
       } else {
-        check(start, bytes);
+        check({start, bytes});
       }
     }
   }
 
-  Blob map(uint64_t offset, size_t length, const Memo* memo) const override {
+  Blob map(uint64_t offset, size_t length, Access access, const Memo* memo) const override {
     const Blob whole = mapping_of(*file_);
     if (!whole.data || whole.bytes != file_->size()) return {};
     check_unchanged();
+    const auto part = [&](ByteRange range) {
+      return Blob{{whole.data, whole.text().data() + begin_ + range.offset}, range.size};
+    };
+    Blob mapped = part({offset, length});
+    advise(access, mapped);
     std::optional<Digest> key = file_->origin();
     if (key) key = combine("checked", *key, begin_ + offset, length);
     holds(memo, key, [&] {
-      check(offset, length);
+      const ByteRange blocks = blocks_around(offset, length);
+      if (access == Access::whole && bring_in(part(blocks))) {
+        expect(blocks.offset, block_digests(part(blocks).text(), Threads::arena));
+      } else {
+        check(blocks);
+      }
       return true;
     });
-    return {{whole.data, whole.text().data() + begin_ + offset}, length};
+    return mapped;
   }
 
   void check_unchanged() const override { file_->check_unchanged(); }
 
  private:
-  // Reads the blocks rather than touch their mapping, so that they do not become resident.
-  void check(uint64_t offset, size_t length) const {
+  ByteRange blocks_around(uint64_t offset, size_t length) const {
     const uint64_t start = offset / kBlockBytes * kBlockBytes;
-    const uint64_t end = std::min(size(), block_count(offset + length) * kBlockBytes);
-    const auto read_raw = [&](size_t at, size_t bytes, void* into) {
-      file_->read(begin_ + start + at, bytes, into);
-    };
-    size_t block = start / kBlockBytes;
-    for (const Digest& digest : block_digests(end - start, read_raw, Threads::arena))
-      expect(block++, digest);
+    return {start, std::min(size(), block_count(offset + length) * kBlockBytes) - start};
   }
 
-  void expect(size_t block, const Digest& digest) const {
-    if (digest != blocks_[block]) {
-      check_unchanged();
-      damaged(fmt::format("its section \"{}\" fails its checksum", name_));
+  // Reads the blocks rather than touch their mapping, so that they do not become resident.
+  void check(ByteRange blocks) const {
+    const auto read_raw = [&](size_t at, size_t bytes, void* into) {
+      file_->read(begin_ + blocks.offset + at, bytes, into);
+    };
+    expect(blocks.offset, block_digests(blocks.size, read_raw, Threads::arena));
+  }
+
+  void expect(uint64_t start, const std::vector<Digest>& digests) const {
+    for (size_t block = start / kBlockBytes; const Digest& digest : digests) {
+      if (digest != blocks_[block]) {
+        check_unchanged();
+        damaged(fmt::format("its section \"{}\" fails its checksum", name_));
+      }
+      checked_[block++] = true;
     }
-    checked_[block] = true;
   }
 
   std::shared_ptr<const Source> file_;

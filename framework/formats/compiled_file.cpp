@@ -72,10 +72,9 @@ Blob CompiledFile::entry(const std::string& name, const Memo* memo) const {
   const Source& source = *found->second;
   const auto read = std::bind_front(&Source::read, &source);
   try {
-    Blob mapped = source.size() < kWorthMapping ? Blob() : source.map(0, source.size(), memo);
-    if (!mapped.data) return copy_of(*source.origin(), source.size(), read);
-    advise(Access::whole, mapped);
-    return mapped;
+    const Blob mapped =
+        source.size() < kWorthMapping ? Blob() : source.map(0, source.size(), Access::whole, memo);
+    return mapped.data ? mapped : copy_of(*source.origin(), source.size(), read);
   } catch (const ModelError& error) {
     log(LogLevel::warning, fmt::format("{}: {}", source.path().string(), error.what()));
     return {};

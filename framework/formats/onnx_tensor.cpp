@@ -158,9 +158,7 @@ std::shared_ptr<const Constant> constant_in(const std::shared_ptr<const Source>&
   };
   const auto map = [=](const Memo* memo) {
     const bool is_usable = bits >= 8 && begin % (bits / 8) == 0;
-    const Blob mapped = is_usable ? source->map(begin, bytes, memo) : Blob();
-    if (mapped.data) advise(Access::sparse, mapped);
-    return mapped.data;
+    return is_usable ? source->map(begin, bytes, Access::sparse, memo).data : nullptr;
   };
   std::optional<Digest> origin = source->origin();
   if (origin) origin = combine("tensor", *origin, begin, bytes, bits);

@@ -76,8 +76,6 @@ void Source::read(uint64_t offset, size_t length, void* into) const {
     return;
   }
   const Descriptor file(*this);
-  // The path may lead to another file by now, whose bytes must not be cached as this one's.
-  if (descriptor_ < 0 && stamp_of(file.number()) != stamp_) changed();
   for (size_t done = 0; done < length;) {
     const ssize_t count = pread(file.number(), static_cast<char*>(into) + done, length - done,
                                 static_cast<off_t>(offset + done));
@@ -85,9 +83,12 @@ void Source::read(uint64_t offset, size_t length, void* into) const {
     if (count < 0 && errno != EINTR) cannot_read(path_, last_error());
     if (count > 0) done += count;
   }
+  // What is made from these bytes is cached under the name of the old ones, whether or not the
+  // session then fails. A write changes a file's times before its bytes.
+  if (stamp_of(file.number()) != stamp_) changed();
 }
 
-Blob Source::map(uint64_t, size_t, const Memo*) const { return {}; }
+Blob Source::map(uint64_t, size_t, Access, const Memo*) const { return {}; }
 
 Blob Source::mapping_of(const Source& whole) {
   try {

@@ -14,6 +14,7 @@
 namespace yoke {
 
 class Memo;
+enum class Access;
 
 // Users' files are read with pread and never mapped: a mapped file that shrinks kills the process.
 // Thread-safe. Failures are ModelErrors.
@@ -31,9 +32,10 @@ class Source {
   // Stands for the contents in any process, if that is known without reading them.
   const std::optional<Digest>& origin() const { return origin_; }
 
+  // Never gives bytes of a file that has changed.
   virtual void read(uint64_t offset, size_t length, void* into) const;
   // Some bytes in place. Null, but for a part of a file that yoke wrote.
-  virtual Blob map(uint64_t offset, size_t length, const Memo* memo) const;
+  virtual Blob map(uint64_t offset, size_t length, Access access, const Memo* memo) const;
   // Throws if what has been read may not be what the file held when it was opened.
   virtual void check_unchanged() const;
 

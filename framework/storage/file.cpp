@@ -61,6 +61,12 @@ std::shared_ptr<const void> shared(const Digest& key,
   return made;
 }
 
+bool give_advice(const Blob& mapped, int advice) {
+  const auto address = reinterpret_cast<uintptr_t>(mapped.data.get());
+  const size_t lead = address % sysconf(_SC_PAGESIZE);
+  return madvise(reinterpret_cast<void*>(address - lead), lead + mapped.bytes, advice) == 0;
+}
+
 Digest this_boot() {
   std::array<char, 36> id{};
   try {
@@ -119,14 +125,11 @@ void write_for(Access access, const File& file, uint64_t offset, size_t bytes,
 }
 
 void advise(Access access, const Blob& mapped) {
-  const auto address = reinterpret_cast<uintptr_t>(mapped.data.get());
-  const size_t lead = address % sysconf(_SC_PAGESIZE);
-  const auto give = [&](int advice) {
-    madvise(reinterpret_cast<void*>(address - lead), lead + mapped.bytes, advice);
-  };
-  give(access == Access::whole ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
-  if (access == Access::sparse) give(MADV_RANDOM);
+  give_advice(mapped, access == Access::whole ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+  if (access == Access::sparse) give_advice(mapped, MADV_RANDOM);
 }
+
+bool bring_in(const Blob& mapped) { return give_advice(mapped, MADV_POPULATE_READ); }
 
 Blob map_file(int descriptor) {
   const struct stat status = status_of(descriptor);

@@ -39,6 +39,9 @@ enum class Access { whole, sparse };
 void write_for(Access access, const File& file, uint64_t offset, size_t bytes,
                const ReadBytes& read);
 void advise(Access access, const Blob& mapped);
+// Makes mapped bytes resident. False if they cannot be read, when a touch would end the process, or
+// if the kernel is too old to tell.
+bool bring_in(const Blob& mapped);
 
 // Fewer bytes are sooner read.
 inline constexpr size_t kWorthMapping = 256 << 10;

@@ -5,9 +5,11 @@
 
 #include <thread>
 #include <yoke/cache.hpp>
+#include <yoke/error.hpp>
 
 #include "../formats/scratch_folder.hpp"
 #include "devices/build_id.hpp"
+#include "formats/source.hpp"
 #include "graph/constant.hpp"
 #include "storage/file.hpp"
 #include "storage/memo.hpp"
@@ -77,6 +79,17 @@ TEST_F(CacheTest, AStampNeverSurvivesAChange) {
     const std::optional<Digest> before = stamp_of(file.descriptor());
     file.write(0, "b");
     EXPECT_TRUE(!before || before != stamp_of(file.descriptor()));
+  }
+}
+
+TEST_F(CacheTest, ASourceNeverGivesTheBytesOfAChangedFile) {
+  for (const bool keep_open : {false, true}) {
+    write("weights", "old");
+    last_write_time(folder / "weights", last_write_time(folder) - std::chrono::hours(1));
+    const Source source(folder / "weights", keep_open);
+    write("weights", "new");
+    std::array<char, 3> bytes{};
+    EXPECT_THROW(source.read(0, bytes.size(), bytes.data()), ModelError);
   }
 }
 
