@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <functional>
 #include <mutex>
+#include <optional>
 #include <sstream>
 #include <yoke/devices.hpp>
 #include <yoke/error.hpp>
@@ -24,7 +26,7 @@ std::string environment(const char* name) {
 // Resolved as the library loads: its name may be relative to a directory that the program leaves.
 const fs::path kInstalled = [] {
   Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&find_plugins), &library);
+  dladdr(reinterpret_cast<void*>(&installed_folder), &library);
   std::error_code ignored;
   return fs::canonical(library.dli_fname, ignored).parent_path() / "yoke";
 }();
@@ -33,20 +35,26 @@ std::mutex mutex;  // for the next two
 std::vector<fs::path> added_places;
 std::map<fs::path, std::pair<std::string, Manifest>> parsed;  // with the text that each came from
 
-// Every model and every session looks for plugins, and parsing is most of the cost. The text is
-// compared because a file's times are too coarse to show a quick change.
-Manifest load_manifest(const fs::path& path) {
+// None unless it is a short regular file.
+std::optional<std::string> text_of(const fs::path& path) {
+  constexpr size_t kLongest = 64 << 10;
   std::error_code absent;
-  if (!path.is_absolute() || !fs::is_regular_file(path, absent) ||
-      fs::file_size(path, absent) > 64 << 10) {
-    return Manifest::load(path);
-  }
-  std::string text;
-  std::getline(std::ifstream(path), text, '\0');
+  const uintmax_t bytes = fs::file_size(path, absent);
+  if (absent || bytes > kLongest) return {};
+  std::string text(bytes, '\0');
+  std::ifstream(path).read(text.data(), std::ssize(text));
+  return text;
+}
+
+// Every session looks for plugins, and parsing is most of the cost. The text is compared because a
+// file's times are too coarse to show a quick change.
+Manifest load_manifest(const fs::path& path) {
+  const std::optional<std::string> text = path.is_absolute() ? text_of(path) : std::nullopt;
+  if (!text) return Manifest::load(path);
   const std::lock_guard lock(mutex);
   auto found = parsed.find(path);
   if (found == parsed.end() || found->second.first != text)
-    found = parsed.insert_or_assign(path, std::pair(text, Manifest::load(path))).first;
+    found = parsed.insert_or_assign(path, std::pair(*text, Manifest::load(path))).first;
   return found->second.second;
 }
 
@@ -83,23 +91,18 @@ std::vector<fs::path> manifests_in(const fs::path& place) {
   return files;
 }
 
-}  // namespace
+using Found = std::vector<FoundPlugin>;
 
-const fs::path& installed_folder() { return kInstalled; }
-
-void add_plugin_path(const fs::path& manifest_or_folder) {
-  const std::lock_guard lock(mutex);
-  added_places.push_back(absolute(manifest_or_folder));
-}
-
-std::vector<FoundPlugin> find_plugins(const std::vector<fs::path>& given) {
-  std::vector<FoundPlugin> found;
+Found search(const std::vector<fs::path>& given,
+             const std::function<bool(const Found&)>& is_enough) {
+  Found found;
   const auto add = [&](FoundPlugin plugin) {
     const auto same = [&](const FoundPlugin& p) { return p.manifest.name == plugin.manifest.name; };
     if (std::none_of(found.begin(), found.end(), same)) found.push_back(std::move(plugin));
   };
-  const auto search = [&](const fs::path& place) {
+  const auto look_in = [&](const fs::path& place) {
     for (const fs::path& file : manifests_in(place)) {
+      if (is_enough(found)) return;
       try {
         add({load_manifest(file)});
       } catch (const ConfigError& error) {
@@ -109,14 +112,49 @@ std::vector<FoundPlugin> find_plugins(const std::vector<fs::path>& given) {
   };
   for (const fs::path& place : given) {
     if (std::error_code absent; fs::is_directory(place, absent)) {
-      search(place);
+      look_in(place);
     } else {
       add({load_manifest(place)});
     }
   }
-  for (const fs::path& place : standard_places()) search(place);
+  for (const fs::path& place : standard_places()) look_in(place);
   std::stable_partition(found.begin(), found.end(), [](auto& p) { return p.manifest.host; });
   return found;
+}
+
+}  // namespace
+
+const fs::path& installed_folder() { return kInstalled; }
+
+void add_plugin_path(const fs::path& manifest_or_folder) {
+  const std::lock_guard lock(mutex);
+  added_places.push_back(absolute(manifest_or_folder));
+}
+
+Found find_plugins(const std::vector<fs::path>& given) {
+  return search(given, [](const Found&) { return false; });
+}
+
+Found find_plugins(const std::vector<fs::path>& given, const std::vector<std::string>& names) {
+  return search(given, [&](const Found& found) {
+    const auto is_found = [&](const std::string& name) {
+      return std::ranges::any_of(found, [&](auto& p) { return p.manifest.name == name; });
+    };
+    return std::ranges::all_of(names, is_found) &&
+           std::ranges::any_of(found, [](auto& p) { return p.manifest.host; });
+  });
+}
+
+bool plugins_may_add_operators() {
+  constexpr std::string_view kDisguises("\\\0", 2);  // an escape, or UTF-16
+  const auto may_add = [&](const fs::path& file) {
+    const std::optional<std::string> text = text_of(file);
+    return !text || text->find("operators") != std::string::npos ||
+           text->find_first_of(kDisguises) != std::string::npos;
+  };
+  return std::ranges::any_of(standard_places(), [&](const fs::path& place) {
+    return std::ranges::any_of(manifests_in(place), may_add);
+  });
 }
 
 }  // namespace yoke

@@ -19,5 +19,11 @@ const std::filesystem::path& installed_folder();
 // YOKE_PLUGIN_PATH, the user's config folder, /etc/yoke/plugins.d, then the install. Throws
 // ConfigError if a path in `given` is missing or is a bad manifest.
 std::vector<FoundPlugin> find_plugins(const std::vector<std::filesystem::path>& given);
+// The same, but the search ends as soon as it has the host's and those of these names.
+std::vector<FoundPlugin> find_plugins(const std::vector<std::filesystem::path>& given,
+                                      const std::vector<std::string>& names);
+
+// False if a glance at the manifests in the standard places shows that none has `operators`.
+bool plugins_may_add_operators();
 
 }  // namespace yoke

@@ -40,6 +40,14 @@ ListedDevice choose(const std::vector<ListedDevice>& devices, const std::string&
 
 std::string plugin_of(const std::string& device) { return device.substr(0, device.find(':')); }
 
+std::vector<FoundPlugin> plugins_for(const Options& options) {
+  std::vector<std::string> names;
+  names.reserve(options.devices.size());
+  for (const DeviceChoice& choice : options.devices)
+    names.push_back(plugin_of(canonical(choice.name)));
+  return names.empty() ? find_plugins(options.plugins) : find_plugins(options.plugins, names);
+}
+
 Machine::Candidate candidate_of(const ListedDevice& listed) {
   const bool is_bounded = listed.memory_bytes > 0 && !listed.is_host;
   return {.listed = listed,
@@ -51,7 +59,7 @@ Machine::Candidate candidate_of(const ListedDevice& listed) {
 }  // namespace
 
 Machine::Machine(const Options& options, std::shared_ptr<CompiledFile> compiled)
-    : plugins_(find_plugins(options.plugins)),
+    : plugins_(plugins_for(options)),
       services_{thread_count(options.threads), options.precision,
                 Cache::open(options.cache, std::move(compiled))},
       listed_(!options.devices.empty()) {

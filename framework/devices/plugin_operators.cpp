@@ -78,6 +78,7 @@ void add_operators(const FoundPlugin& found, bool replace) {
 }  // namespace
 
 void load_installed_operators() {
+  if (!plugins_may_add_operators()) return;
   for (const FoundPlugin& found : find_plugins({})) add_operators(found, false);
 }
 
