@@ -235,6 +235,9 @@ void define_session(nb::module_& module) {
                   [](const Model& model, const Deployment& deployment) {
                     return call([&] { return Session(model, deployment.options); });
                   })
+      .def_static(
+          "open",
+          [](const Deployment& deployment) { return call([&] { return Session(deployment); }); })
       .def("run", run, "output_names"_a.none(), "input_feed"_a.none(), "options"_a.none())
       .def("to_device", to_device, "array"_a.none(), "device"_a.none())
       .def("inputs", [](const Session& self) { return describe(self.inputs()); })

@@ -4,17 +4,12 @@
 #include <yoke/operators.hpp>
 #include <yoke/session.hpp>
 
+#include "devices/head_start.hpp"
 #include "formats/compiled_file.hpp"
 #include "runtime/engine.hpp"
 
 namespace yoke {
 namespace {
-
-Model model_of(const Deployment& deployment) {
-  if (!deployment.model) throw ConfigError("the deployment names no `model`");
-  load_operators(deployment.options);
-  return Model::load(*deployment.model);
-}
 
 // For latency, requests take turns, so that each has the whole machine. For throughput there is one
 // for each of the host's threads, and enough for each other device to have the next one waiting.
@@ -53,8 +48,14 @@ struct Session::State {
 Session::Session(const Model& model, const Options& options)
     : state_(std::make_unique<State>(model, options_for(model.state(), options))) {}
 
-Session::Session(const Deployment& deployment)
-    : Session(model_of(deployment), deployment.options) {}
+Session::Session(const Deployment& deployment) {
+  if (!deployment.model) throw ConfigError("the deployment names no `model`");
+  const HeadStart head_start(deployment.options);
+  load_operators(deployment.options);
+  const Model model = Model::load(*deployment.model);
+  head_start.catch_up();
+  *this = Session(model, deployment.options);
+}
 
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;

@@ -212,21 +212,33 @@ class Model:
 ModelSource: TypeAlias = Model | StrPath | Serialized
 
 
-def resolve(
+def locate(
     model: ModelSource | None, config: StrPath | None, options: Mapping[str, object]
-) -> tuple[_native.Model, _native.Deployment]:
+) -> tuple[ModelSource, _native.Deployment]:
     """The model and the settings that the arguments of `Session` or `verify` stand for."""
     if config is None and isinstance(model, str | os.PathLike) and is_yaml(model):
         model, config = None, model
     deployment = deploy(config, options)
-    _native.load_operators(deployment)
     if model is None:
         if deployment.model is None:
             where = "config=" if config is None else f'the key "model" in {os.fsdecode(config)}'
             raise ConfigError(f"no model: give one as an argument, or through {where}")
         model = os.fsdecode(deployment.model)
+    return model, deployment
+
+
+def load(model: ModelSource, deployment: _native.Deployment) -> _native.Model:
+    _native.load_operators(deployment)
     # A copy, since another thread may edit the model while this one compiles it.
-    return (model if isinstance(model, Model) else Model(model))._native.copy(), deployment
+    return (model if isinstance(model, Model) else Model(model))._native.copy()
+
+
+def resolve(
+    model: ModelSource | None, config: StrPath | None, options: Mapping[str, object]
+) -> tuple[_native.Model, _native.Deployment]:
+    """`locate`, with the model loaded."""
+    source, deployment = locate(model, config, options)
+    return load(source, deployment), deployment
 
 
 def is_yaml(path: StrPath) -> bool:

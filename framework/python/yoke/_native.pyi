@@ -103,6 +103,8 @@ class Request:
 class Session:
     @staticmethod
     def compile(model: Model, deployment: Deployment, /) -> Session: ...
+    @staticmethod
+    def open(deployment: Deployment, /) -> Session: ...
     def run(
         self,
         output_names: Sequence[str] | None,

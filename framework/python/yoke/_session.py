@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import _native
-from ._model import ModelSource, ValueInfo, describe, resolve
-from ._native import DeviceTensor, Stop
-from ._options import StrPath
+from ._model import ModelSource, ValueInfo, describe, load, locate
+from ._native import DeviceTensor, ModelError, Stop
+from ._options import StrPath, encode_path
 from ._runs import Names, Trace, run_options
 
 
@@ -24,7 +25,13 @@ class Session:
         `config` is a deployment file. The other keywords are its keys, such as `devices`, `goal`,
         `threads`, `placement` and `shapes`. Each replaces the file's value, as `model` does.
         """
-        self._native = _native.Session.compile(*resolve(model, config, options))
+        source, deployment = locate(model, config, options)
+        if isinstance(source, str | os.PathLike):
+            # Given the path, libyoke gets its threads ready while it reads the model.
+            deployment.model = encode_path(source, "a model", ModelError)
+            self._native = _native.Session.open(deployment)
+        else:
+            self._native = _native.Session.compile(load(source, deployment), deployment)
 
     def run(
         self,
