@@ -1,6 +1,5 @@
 """Folding: long chains of shapes and constants, and weights that are cut and joined in place."""
 
-import numpy as np
 import pytest
 import yoke
 from onnx import TensorProto
