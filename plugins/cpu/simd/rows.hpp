@@ -16,9 +16,9 @@ inline constexpr int64_t kLongestChain = 256;
 template <class Combine, class Term>
 HWY_INLINE Vec fold(int64_t size, Vec identity, Combine combine, Term term) {
   constexpr int64_t kStep = 4 * kLanes;
-  Vec total = identity;
+  Vec total = identity, earlier = identity;
   int64_t i = 0;
-  while (i + kStep <= size) {
+  for (int64_t blocks = 1; i + kStep <= size; ++blocks) {
     Vec a = identity, b = identity, c = identity, d = identity;
     for (const int64_t end = std::min(i + kLongestChain * kStep, size); i + kStep <= end;
          i += kStep) {
@@ -28,11 +28,15 @@ HWY_INLINE Vec fold(int64_t size, Vec identity, Combine combine, Term term) {
       d = combine(d, term(i + 3 * kLanes, kLanes));
     }
     total = combine(total, combine(combine(a, b), combine(c, d)));
+    if (blocks % kLongestChain == 0) {
+      earlier = combine(earlier, total);
+      total = identity;
+    }
   }
   for_vectors(size - i, [&](int64_t j, int64_t count) {
     total = combine(total, first(count, term(i + j, count), identity));
   });
-  return total;
+  return combine(earlier, total);
 }
 
 // The sum of the terms, in every lane.
