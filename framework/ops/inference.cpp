@@ -156,15 +156,26 @@ void Inference::set_shape(Dims shape, size_t output) {
   if (node.output(output) == kOmitted) return;
   check(shape.size() <= kMaxRank, "the result's rank is over the limit of 32");
   Value& result = graph.values[node.outputs[output]];
-  Dim fixed = static_cast<int64_t>(size_of(result.type)), varying = 1;  // the factors of its bytes
+  Dim bytes = static_cast<int64_t>(size_of(result.type));
+  Dims varying;
   for (Dim& size : shape) {
     if (size.is_unknown()) continue;
     require_at_least(size, 0, "the result would have a negative size");
     size = as_size(size);
-    Dim& factor = size.is_static() ? fixed : varying;
-    factor = as_size(factor * (size == 0 ? 1 : size));
+    if (!size.is_static()) varying.push_back(size);
+    if (size.is_static() && size != 0) bytes = bytes * size;
   }
-  require_at_least(kMaxTensorBytes, fixed * varying, "the result would be over the limit of 1 TiB");
+  // Most results are no larger than an input, which is within the limit in any run.
+  const auto is_as_large = [&](ValueId id) {
+    if (id == kOmitted) return false;
+    const Value& input = graph.values[id];
+    return input.is_tensor() && input.shape == shape && size_of(input.type) >= size_of(result.type);
+  };
+  if (varying.empty() || std::ranges::none_of(node.inputs, is_as_large)) {
+    Dim count = 1;
+    for (const Dim& size : varying) count = as_size(count * size);
+    require_at_least(kMaxTensorBytes, count * bytes, "the result would be over the limit of 1 TiB");
+  }
   result.shape = std::move(shape);
 }
 

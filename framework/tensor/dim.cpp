@@ -115,10 +115,11 @@ struct Algebra {
   }
 
   // The terms may be in any order, and several may have the same factors.
-  static Dim from(Terms terms) {
+  static Dim from(Terms&& terms) {
     if (terms.size() > 1) std::sort(terms.begin(), terms.end(), term_before);
     Dim dim;
-    Dim::Sum sum;
+    auto made = std::make_shared<Dim::Sum>();
+    Dim::Sum& sum = *made;
     for (auto term = terms.begin(); term != terms.end();) {
       Term& like = *term;
       while (++term != terms.end() && !term_before(like, *term))
@@ -144,7 +145,7 @@ struct Algebra {
       sum.bounds = {sum.bounds.low + bounds.low, sum.bounds.high + bounds.high};
     }
     sum.digest = digest_of(words);
-    dim.sum_ = std::make_shared<const Dim::Sum>(std::move(sum));
+    dim.sum_ = std::move(made);
     return dim;
   }
 
@@ -325,6 +326,12 @@ Dim operator+(const Dim& a, const Dim& b) {
 Dim operator*(const Dim& a, const Dim& b) {
   if (a.is_static() && b.is_static()) return multiply(a.constant_, b.constant_);
   if (a == 1 || b == 1) return a == 1 ? b : a;
+  if (b.is_static()) {
+    Terms terms = Algebra::terms(a);
+    for (Term& term : terms) term.coefficient = multiply(term.coefficient, b.constant_);
+    return Algebra::from(std::move(terms));
+  }
+  if (a.is_static()) return b * a;
   Terms product;
   const Terms left = Algebra::terms(a), right = Algebra::terms(b);
   if (left.size() * right.size() > kMaxFactors * kMaxTerms) too_long();
