@@ -40,16 +40,16 @@ Window window_of(const Graph& graph, const Node& node, const Binding& at) {
 }
 
 // The weights are packed once, so whether to keep points cannot wait for the image's size.
+// Quantized ones are never transformed: their sums may be ConvInteger's, which must be exact.
 std::optional<Winograd::Kept> winograd_for(const Builder& builder, const Node& node) {
   const Value& weights = builder.graph().in(node, 1);
   const auto ends_in_two = [&](std::string_view key, int64_t size) {
     const Shape& sizes = node.ints(key);
     return sizes.size() > 1 && sizes.end()[-2] == size && sizes.back() == size;
   };
-  if (!sdk::is_real_constant(builder.graph(), node.input(1)) || weights.bytes() == 0 ||
-      node.integer("group") != 1 || spans_planes(builder.graph(), node) ||
-      !ends_in_two("kernel_shape", 3) || !ends_in_two("strides", 1) ||
-      !ends_in_two("dilations", 1)) {
+  if (!weights.constant || weights.bytes() == 0 || node.integer("group") != 1 ||
+      spans_planes(builder.graph(), node) || !ends_in_two("kernel_shape", 3) ||
+      !ends_in_two("strides", 1) || !ends_in_two("dilations", 1)) {
     return {};
   }
   const int64_t features = weights.dims[0].value, channels = weights.dims[1].value;

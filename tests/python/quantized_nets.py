@@ -1,0 +1,72 @@
+"""Builds QDQ models whose scales are powers of two, so that float32 computes them exactly."""
+
+import functools
+
+import numpy as np
+import pytest
+import yoke
+
+from nets import Net
+
+ISAS = ["auto", "avx512", "avx2_vnni", "avx2", "baseline"]
+
+
+class QuantizedNet(Net):
+    def __init__(self, shape, signed=False, seed=0, dims=None):
+        super().__init__(seed=seed)
+        self.type = np.int8 if signed else np.uint8
+        self.x = self.sample(shape)
+        self.input(self.x, dims or ["n", *shape[1:]], "x")
+
+    def sample(self, shape):
+        return (self.rng.integers(-200, 200, shape) / 32).astype(np.float32)
+
+    def parameters(self, scale, zero):
+        zero += np.iinfo(self.type).min
+        return self.constant(np.float32(scale)), self.constant(self.type(zero))
+
+    def qdq(self, x, scale=1 / 16, zero=121):
+        parameters = self.parameters(scale, zero)
+        return self.DequantizeLinear(self.QuantizeLinear(x, *parameters), *parameters)
+
+    def scales(self, shape, depth):
+        """With these, a sum of so many terms is about as large as one of its inputs."""
+        return np.float32(2.0 ** -(self.rng.integers(3, 5, shape) + int(np.log2(depth) / 2)))
+
+    def codes(self, shape, axis=None, unsigned=False, depth=1):
+        size = () if axis is None else shape[axis]
+        dtype, middle = (np.uint8, 128) if unsigned else (np.int8, 0)
+        codes = (self.rng.integers(-15, 16, shape) + middle).astype(dtype)
+        zeros = (self.rng.integers(-3, 4, size) * unsigned + middle).astype(dtype)
+        return self.DequantizeLinear(codes, self.scales(size, depth), zeros, axis=axis or 0)
+
+    def bias(self, count):
+        return self.DequantizeLinear(self.rng.integers(-99, 99, count, np.int32), 1 / 128)
+
+    def conv(self, x, channels, features, kernel=(3, 3), group=1, unsigned=False, **attributes):
+        shape = (features, channels // group, *kernel)
+        weights = self.codes(shape, 0, unsigned, np.prod(shape[1:]))
+        attributes.setdefault("pads", [size // 2 for size in kernel] * 2)
+        return self.Conv(x, weights, self.bias(features), group=group, **attributes)
+
+
+def cpu(isa):
+    return {"name": "cpu", "options": {"isa": isa}}
+
+
+@functools.cache
+def can_run(isa):
+    net = QuantizedNet((1,))
+    try:
+        yoke.Session(net.bytes(net.Relu("x")), devices=[cpu(isa)])
+    except yoke.Error as error:
+        if "this machine cannot run" not in str(error):
+            raise
+        return False
+    return True
+
+
+def open_on(isa, model, **options):
+    if not can_run(isa):
+        pytest.skip(f"no {isa} here")
+    return yoke.Session(model, devices=[cpu(isa)], **options)
