@@ -64,9 +64,8 @@ struct Cut {
   explicit Cut(const Packing& p)
       : lines(p.transposed ? p.columns : p.depth), line_floats(p.transposed ? p.depth : p.columns) {
     constexpr int64_t kPieceFloats = 32 << 10;
-    constexpr int64_t kFloatsPerCacheLine = 16;
     constexpr int64_t kRowsToRepaySums = 128;
-    int64_t unit = kFloatsPerCacheLine;
+    int64_t unit = kLineFloats;
     if (!p.transposed && p.panels.block > 0) unit = p.panels.block;
     if (!p.transposed && p.panels.form == Form::int8) unit = kRowsToRepaySums;
     lines_per_piece = round_up(divide_up(kPieceFloats, std::max<int64_t>(line_floats, 1)), unit);
