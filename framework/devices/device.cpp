@@ -72,6 +72,12 @@ struct Completion {
     return granted ? 1 : 0;
   }
 
+  static int64_t leave_room(void* user, size_t output, size_t axis, size_t input) noexcept {
+    int64_t room = 0;
+    serve(user, [&](Device::Request& request) { room = request.leave_room(output, axis, input); });
+    return room;
+  }
+
   static void done(void* user, yoke_status status, const char* message) noexcept {
     auto& self = *static_cast<Completion*>(user);
     const std::lock_guard lock(self.mutex);  // held while notifying: the waiter destroys `self`
@@ -215,7 +221,9 @@ void Device::run(const Instance& instance, Request& request) const {
                      request.wanted,
                      request.can_stop ? Completion::cancelled : nullptr,
                      request.is_traced ? Completion::trace : nullptr,
-                     request.has_spare ? Completion::take_over : nullptr};
+                     request.has_spare ? Completion::take_over : nullptr,
+                     request.keeps_on_host ? Completion::leave_room : nullptr,
+                     request.rooms};
   const auto leave = [](std::atomic<int>* running) { --*running; };
   const std::unique_ptr<std::atomic<int>, decltype(leave)> counted(
       request.shares_threads ? &running_ : nullptr);

@@ -76,8 +76,9 @@ class Device : public std::enable_shared_from_this<Device> {
     const yoke_tensor* inputs = nullptr;
     const uint8_t* wanted = nullptr;
     yoke_tensor scratch{};
-    // Which of the last three functions the plugin is offered.
-    bool can_stop = false, is_traced = false, has_spare = false;
+    const int64_t* rooms = nullptr;
+    // Which of the last four functions the plugin is offered.
+    bool can_stop = false, is_traced = false, has_spare = false, keeps_on_host = false;
     bool shares_threads = false;  // runs at the same time divide the threads between them
 
     // Where an output of that shape goes. Throws if it cannot have that shape.
@@ -86,6 +87,7 @@ class Device : public std::enable_shared_from_this<Device> {
     virtual bool is_stopped() const { return false; }
     virtual void trace(size_t /*node*/, double /*begin*/, double /*end*/) {}
     virtual bool take_over(size_t /*output*/, size_t /*input*/) { return false; }
+    virtual int64_t leave_room(size_t /*output*/, size_t /*axis*/, size_t /*input*/) { return 0; }
 
    protected:
     ~Request() = default;

@@ -29,23 +29,36 @@ const Sizes& DeviceTensor::shape() const { return state_->shape; }
 const std::string& DeviceTensor::device() const { return state_->device; }
 
 Tensor DeviceTensor::to_host() const {
-  const auto buffer = buffer_of(*state_);
   Tensor tensor = Tensor::uninitialized(type(), shape());
-  if (tensor.bytes() == 0) return tensor;
-  if (buffer->device) {
-    buffer->device->copy(YOKE_TO_HOST, {buffer->memory.get(), 0}, tensor.data(), tensor.bytes());
-  } else {
-    std::memcpy(tensor.data(), buffer->memory.get(), tensor.bytes());
-  }
+  download(*this, tensor.data());
   return tensor;
 }
 
-DeviceTensor device_tensor(DataType type, Sizes shape, std::shared_ptr<const Buffer> buffer) {
+void download(const DeviceTensor& tensor, void* to) {
+  const auto buffer = buffer_of(tensor.state());
+  const Sizes& shape = tensor.shape();
+  const size_t bytes = checked_element_count(tensor.type(), shape) * size_of(tensor.type());
+  if (bytes == 0) return;
+  if (buffer->device)
+    return buffer->device->copy(YOKE_TO_HOST, {buffer->memory.get(), 0}, to, bytes);
+  size_t slab = bytes, pitch = bytes;
+  if (const std::optional<Room>& room = tensor.state().room) {
+    for (size_t axis = 0; axis < room->axis; ++axis) slab /= shape[axis];
+    pitch = slab / shape[room->axis] * room->size;
+  }
+  const auto* from = static_cast<const std::byte*>(buffer->memory.get());
+  for (size_t i = 0; i < bytes / slab; ++i)
+    std::memcpy(static_cast<std::byte*>(to) + i * slab, from + i * pitch, slab);
+}
+
+DeviceTensor device_tensor(DataType type, Sizes shape, std::shared_ptr<const Buffer> buffer,
+                           std::optional<Room> room) {
   auto state = std::make_shared<DeviceTensor::State>();
   state->type = type;
   state->shape = std::move(shape);
   state->device = buffer->device ? buffer->device->name() : "host";
   state->buffer = std::move(buffer);
+  state->room = std::move(room);
   return DeviceTensor(std::move(state));
 }
 
@@ -63,7 +76,8 @@ DeviceTensor upload(const Tensor& tensor, const std::shared_ptr<const Device>& d
 }
 
 DeviceTensor borrow(const DeviceTensor& tensor) {
-  return device_tensor(tensor.type(), tensor.shape(), buffer_of(tensor.state()));
+  return device_tensor(tensor.type(), tensor.shape(), buffer_of(tensor.state()),
+                       tensor.state().room);
 }
 
 void release(const DeviceTensor& tensor) {

@@ -3,6 +3,7 @@
 
 #include <list>
 #include <mutex>
+#include <optional>
 #include <yoke/datum.hpp>
 
 #include "devices/device.hpp"
@@ -15,6 +16,15 @@ struct Buffer {
   size_t capacity = 0;
 };
 
+// A tensor in the host's memory that is stored as if one axis were longer, so that it can grow.
+struct Room {
+  size_t axis = 0;
+  int64_t size = 0;
+  // The only reader that may see it so.
+  std::weak_ptr<void> program;
+  size_t input = 0;
+};
+
 struct DeviceTensor::State {
   DataType type;
   Sizes shape;
@@ -22,9 +32,13 @@ struct DeviceTensor::State {
   bool is_spare = false;  // a run's own, whose memory an output may take over
   std::mutex mutex;
   std::shared_ptr<const Buffer> buffer;  // null once it has been given up
+  std::optional<Room> room;
 };
 
-DeviceTensor device_tensor(DataType type, Sizes shape, std::shared_ptr<const Buffer> buffer);
+DeviceTensor device_tensor(DataType type, Sizes shape, std::shared_ptr<const Buffer> buffer,
+                           std::optional<Room> room = {});
+// Copies the elements, densely, into the host's memory. Throws InputError if they were given up.
+void download(const DeviceTensor& tensor, void* to);
 // In that device's memory or, if it is null or has none, the host's.
 DeviceTensor upload(const Tensor& tensor, const std::shared_ptr<const Device>& device);
 // Another tensor on the same memory, which it keeps even if the original is given up. Throws

@@ -121,7 +121,7 @@ void Plugin::offer_services() {
   for (const auto& [key, value] : manifest_.options)
     options_.push_back({key.c_str(), value.c_str()});
   host_ = {{sizeof(yoke_host), options_.data(), options_.size(), services_.threads, log_for_plugin,
-            parallel_for, static_cast<int32_t>(services_.precision)},
+            parallel_for},
            this};
   if (!services_.cache) return;
   identity_ = identity_of(manifest_);

@@ -37,8 +37,10 @@ class Executable::Run {
         result = {};
         continue;
       }
-      if (const auto slot = kept_slot(port); slot && outside_[*slot].buffer)
-        result = device_tensor(value.type, binding_.slots[*slot].shape, outside_[*slot].buffer);
+      if (const auto slot = kept_slot(port); slot && outside_[*slot].buffer) {
+        const Outside& kept = outside_[*slot];
+        result = device_tensor(value.type, binding_.slots[*slot].shape, kept.buffer, kept.room);
+      }
       if (std::holds_alternative<std::monostate>(result)) {
         throw DeviceError("a device did not write its output \"" +
                           owner_.graph_.outputs[port].name + "\"");
@@ -54,6 +56,7 @@ class Executable::Run {
   struct Outside {
     std::shared_ptr<const Buffer> buffer;
     bool is_kept = false, is_spare = false;
+    std::optional<Room> room;
   };
   class Call;
 
@@ -100,13 +103,31 @@ class Executable::Run {
     owner_.add_sources(needed_, filled);
     for (size_t port = 0; port < given_.size(); ++port) {
       const auto* tensor = std::get_if<DeviceTensor>(given_[port].datum);
-      if (tensor == nullptr || filled[port] || !needed_[port]) continue;
+      if (tensor == nullptr || !needed_[port]) continue;
+      if (tensor->state().room) admit(port, *tensor);
+      if (filled[port]) continue;
       const Buffer& remote = *tensor->state().buffer;
       outside_[port].buffer =
           owner_.pools_[arena_of(kHostMemory)]->take(binding_.slots[port].bytes);
       transfer(*remote.device, YOKE_TO_HOST, {remote.memory.get(), 0},
                outside_[port].buffer->memory.get(), port);
     }
+  }
+
+  // A tensor with room stays so only if its one reader is the input for which the room was left.
+  void admit(size_t slot, const DeviceTensor& tensor) {
+    const std::optional<Room>& room = tensor.state().room;
+    const auto expects = [&, program = room->program.lock()](const auto& step) {
+      const auto* run = std::get_if<RunStep>(&step);
+      return run != nullptr && program && owner_.programs_[run->partition].handle == program &&
+             run->inputs[room->input] == slot;
+    };
+    if (plan_.slots[slot].readers == 1 && std::ranges::any_of(plan_.steps, expects)) {
+      outside_[slot].room = room;
+      return;
+    }
+    outside_[slot].buffer = owner_.pools_[arena_of(kHostMemory)]->take(binding_.slots[slot].bytes);
+    download(tensor, outside_[slot].buffer->memory.get());
   }
 
   yoke_tensor locate(size_t index) {
@@ -173,10 +194,8 @@ class Executable::Run::Call final : public Device::Request {
     const Binding::Call& bound = run.binding_.calls[step.partition];
     Lane::Arguments& arguments = run.lane_.arguments[step.partition];
     arguments.inputs.clear();
-    for (const size_t slot : step.inputs) {
-      arguments.inputs.push_back(run.locate(slot));
-      has_spare |= !run.outside_.empty() && run.outside_[slot].is_spare;
-    }
+    for (const size_t slot : step.inputs) arguments.inputs.push_back(run.locate(slot));
+    if (!run.outside_.empty()) describe_outside();
     arguments.wanted.clear();
     for (const size_t slot : step.outputs) arguments.wanted.push_back(run.is_needed(slot) ? 1 : 0);
     symbols = bound.symbols.data();
@@ -201,6 +220,19 @@ class Executable::Run::Call final : public Device::Request {
   }
 
  private:
+  void describe_outside() {
+    for (size_t i = 0; i < step_.inputs.size(); ++i) {
+      const Outside& input = run_.outside_[step_.inputs[i]];
+      has_spare |= input.is_spare;
+      if (!input.room) continue;
+      rooms_.resize(step_.inputs.size());
+      rooms_[i] = input.room->size;
+      rooms = rooms_.data();
+    }
+    const auto is_kept = [&](size_t slot) { return run_.outside_[slot].is_kept; };
+    keeps_on_host = !device_.has_own_memory() && std::ranges::any_of(step_.outputs, is_kept);
+  }
+
   std::vector<std::string> names_of(std::span<const size_t> nodes) const {
     std::vector<std::string> names;
     std::set<int> seen;
@@ -263,10 +295,28 @@ class Executable::Run::Call final : public Device::Request {
     return true;
   }
 
+  // The room is whatever the buffer has to spare, so it costs no memory of its own.
+  int64_t leave_room(size_t output, size_t axis, size_t input) override {
+    if (output >= step_.outputs.size() || input >= step_.inputs.size()) return 0;
+    const size_t slot = step_.outputs[output];
+    const Binding::Place& place = run_.binding_.slots[slot];
+    Outside& kept = run_.outside_[slot];
+    if (!kept.is_kept || run_.plan_.slots[slot].readers > 0 || place.bytes == 0 ||
+        axis >= place.shape.size()) {
+      return 0;
+    }
+    run_.locate(slot);
+    const auto size =
+        static_cast<int64_t>(kept.buffer->capacity / (place.bytes / place.shape[axis]));
+    kept.room = Room{axis, size, run_.owner_.programs_[step_.partition].handle, input};
+    return size;
+  }
+
   Run& run_;
   const RunStep& step_;
   const Partition& partition_;
   const Device& device_;
+  std::vector<int64_t> rooms_;
   double begin_ = 0;
 };
 

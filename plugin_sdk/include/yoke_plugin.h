@@ -232,7 +232,6 @@ typedef struct yoke_host {
   /* Calls body(user, i) for each i below count on the host's threads, and waits. A plugin that
    * links TBB may use that directly instead. */
   void (*parallel_for)(size_t count, void (*body)(void* user, size_t i), void* user);
-  int32_t precision;
   /* Keeps what is slow to make, such as compiled code, between processes. Both are NULL if the user
    * wants no cache. The key is any bytes, and must cover all that the contents depend on; the host
    * adds the plugin's library and options. cache_get returns 0 on a miss, and else gives checked
@@ -298,9 +297,9 @@ typedef struct yoke_answer {
 
 /* ---- Runs ----------------------------------------------------------------------------------- */
 
-/* Dense, row-major data. For a plugin with alloc, `buffer` is one of its handles and `offset` a
- * multiple of 256, even for an empty tensor or scratch; tensors may share a buffer. For any other,
- * the data is at (char*)buffer + offset, aligned to its element. */
+/* Row-major data, dense except by leave_room. For a plugin with alloc, `buffer` is one of its
+ * handles and `offset` a multiple of 256, even for an empty tensor or scratch; tensors may share a
+ * buffer. For any other, the data is at (char*)buffer + offset, aligned to its element. */
 typedef struct yoke_tensor {
   void* buffer;
   size_t offset;
@@ -337,6 +336,15 @@ typedef struct yoke_run {
    * place, with its bytes as they were and room for the output. Ask only if the graph has no
    * further use for the input. */
   int32_t (*take_over)(void* user, size_t output, size_t input);
+  /* NULL unless the caller keeps an output in the host's memory. Asks that an output be stored with
+   * room to grow along `axis`, so that a later run which gets it as `input` can extend it without
+   * moving what it holds. Ask after take_over and before `output`. It returns 0 for a dense output,
+   * or else the room: write the output as the front of a tensor whose `axis` has that size.
+   * Having asked once, every instance of the program must heed `rooms` for that input. Whoever else
+   * reads the tensor gets a dense copy from the host. */
+  int64_t (*leave_room)(void* user, size_t output, size_t axis, size_t input);
+  /* NULL, or for each input what leave_room returned for it in an earlier run; 0 if it is dense. */
+  const int64_t* rooms;
 } yoke_run;
 
 enum { YOKE_TO_DEVICE = 0, YOKE_TO_HOST = 1 };
