@@ -131,8 +131,10 @@ const Executable::Binding& Executable::binding_for(Lane& lane,
   lane.arguments.resize(programs_.size());
   for (int memory = kHostMemory; memory < std::ssize(plan_.devices); ++memory) {
     Lane::Arena& arena = lane.arenas[arena_of(memory)];
-    const size_t bytes = binding.arena_bytes[arena_of(memory)];
+    size_t bytes = binding.arena_bytes[arena_of(memory)];
     if (bytes <= arena.bytes) continue;
+    // A decoder needs a little more at each step, and fresh pages are slow to touch.
+    if (memory == kHostMemory) bytes = std::max(bytes, arena.bytes + arena.bytes / 8);
     arena = {};  // freed first, so that the old and the new never add up
     arena = {memory == kHostMemory ? allocate_lasting(bytes, sdk::kAlignment)
                                    : plan_.devices[memory]->alloc(bytes),

@@ -184,10 +184,12 @@ int Builder::add_buffer(Buffer buffer) {
 }
 
 int Builder::add_scratch(yoke_type type, std::span<const yoke_dim> dims) {
-  return add_buffer({Buffer::Place::scratch, 0, [=](const int64_t* symbols) {
-                       return sdk::element_count(sdk::evaluate(dims, symbols)) *
-                              sdk::type_info(type).bytes;
-                     }});
+  const auto bytes = [dims, element = sdk::type_info(type).bytes](const int64_t* symbols) {
+    size_t size = element;  // every bind asks, so no Shape is allocated
+    for (const yoke_dim& dim : dims) size *= sdk::is_static(dim) ? dim.value : symbols[dim.symbol];
+    return size;
+  };
+  return add_buffer({Buffer::Place::scratch, 0, bytes});
 }
 
 }  // namespace yoke::cpu
