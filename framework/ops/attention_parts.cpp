@@ -130,14 +130,24 @@ ValueId over_root(Builder& b, ValueId x, const Dim& depth) {
   return b.emit("Div", {x, b.cast(root, b[x].type)});
 }
 
+ValueId attend_fused(Builder& b, const Attention& operands, Attributes attributes) {
+  const Groups groups(b, operands.q, operands.k);
+  const Dim depth = b.shape(operands.q)[3];
+  const Dim value_depth = b.shape(operands.v)[3];
+  const ValueId y = b.emit(
+      "yoke.Attention",
+      {groups.fold(operands.q, depth), operands.k, operands.v, groups.fold_bias(operands.bias)},
+      std::move(attributes));
+  return groups.unfold(y, value_depth);
+}
+
 ValueId attend(Builder& b, const Attention& a) {
   const DataType type = b[a.q].type;
   const Dim depth = b.shape(a.q)[3];
   const Dim keys = b.shape(a.k)[2];
   const Dim value_depth = b.shape(a.v)[3];
-  const Groups groups(b, a.q, a.k);
 
-  ValueId q = groups.fold(a.q, depth);
+  ValueId q = a.q;
   float scale = a.scale.value_or(1);
   // The attribute is a float32, which would cost float64 half of its digits.
   if (!a.scale && depth.is_static() && type != DataType::float64) {
@@ -147,11 +157,11 @@ ValueId attend(Builder& b, const Attention& a) {
   }
 
   if (!a.tap && a.softcap <= 0) {
-    const ValueId y =
-        b.emit("yoke.Attention", {q, a.k, b.cast(a.v, type), groups.fold_bias(a.bias)},
-               {{"scale", scale}});
-    return zero_hidden_rows(b, a, groups.unfold(y, value_depth));
+    const ValueId y = attend_fused(b, {q, a.k, b.cast(a.v, type), a.bias}, {{"scale", scale}});
+    return zero_hidden_rows(b, a, y);
   }
+  const Groups groups(b, q, a.k);
+  q = groups.fold(q, depth);
   // Scaled first, since a narrow type's product might overflow.
   const ValueId scores =
       b.emit("MatMul", {b.emit("Mul", {q, b.scalar(scale, type)}), b.transpose(a.k, {0, 1, 3, 2})});

@@ -63,6 +63,9 @@ struct Attention {
 // Gives [B,H,S,Dv], in q's type.
 ValueId attend(Builder& b, const Attention& attention);
 
+// The same as "yoke.Attention" with those attributes, on operands by head.
+ValueId attend_fused(Builder& b, const Attention& operands, Attributes attributes);
+
 // x / sqrt(depth), for a depth that may be a symbol.
 ValueId over_root(Builder& b, ValueId x, const Dim& depth);
 

@@ -3,6 +3,7 @@
 
 #include "ops/arrange.hpp"
 #include "ops/attention_parts.hpp"
+#include "ops/key_cache.hpp"
 #include "ops/op.hpp"
 #include "ops/rotary.hpp"
 
@@ -248,24 +249,6 @@ ValueId given_positions(Builder& b, ValueId ids, const Dim& length, const Dim& t
                 {is_prompt, positions_from(b, first, length), b.cast(ids, DataType::int64)});
 }
 
-// A buffer of `capacity` rows: each sequence's first `kept` of the past, those of x, and zeros.
-ValueId appended(Builder& b, ValueId past, ValueId kept, ValueId x, const Dim& capacity) {
-  const Dims d = b.shape(x);
-  const Dim old = past == kOmitted ? 0 : b.shape(past)[2];
-  std::vector<ValueId> parts{x, filled(b, 0, b[x].type, {d[0], d[1], 1, d[3]})};
-  if (past != kOmitted) parts.insert(parts.begin(), past);
-
-  const ValueId row = unsqueeze(b, positions(b, capacity), {1});
-  const ValueId start = unsqueeze(b, kept, {1, 2, 3});
-  const ValueId new_row = b.emit("Min", {b.emit("Sub", {row, start}), b.ints(Dims{d[2]})});
-  const ValueId source = b.emit(
-      "Where", {b.emit("Less", {row, start}), row, b.emit("Add", {new_row, b.ints(Dims{old})})});
-  const ValueId present =
-      b.emit("GatherND", {concat(b, parts, 2), broadcast_to(b, source, {d[0], d[1], capacity, 1})},
-             {{"batch_dims", int64_t{2}}});
-  return b.reshape(present, {d[0], d[1], capacity, d[3]});
-}
-
 // A sink is one more key, whose score is given and whose value is zero.
 void add_sinks(Builder& b, Attention& attention, ValueId sinks) {
   for (ValueId* x : {&attention.k, &attention.v}) {
@@ -302,9 +285,9 @@ void decompose(Builder& b, const Node& node) {
   }
   for (const size_t i : {1, 2}) {
     const ValueId past = node.input(i == 1 ? kPastKey : kPastValue);
-    const ValueId present = appended(b, past, kept, qkv[i], max(total, old));
-    if (node.output(i) != kOmitted) b.give(node.outputs[i], present);
-    qkv[i] = slice(b, present, 2, 0, total);
+    const std::vector<ValueId> cache = append_to_cache(b, past, kept, qkv[i], total);
+    if (node.output(i) != kOmitted) b.give(node.outputs[i], cache[0]);
+    qkv[i] = cache[1];
   }
 
   const int64_t window = node.integer("local_window_size");
@@ -340,6 +323,7 @@ std::vector<Op> microsoft_attention_ops() {
   const AttributeSpec unidirectional{"unidirectional", int64_t{0}};
   const AttributeSpec rotary{"do_rotary", int64_t{0}};
   return {
+      append_op(),
       {.name = "com.microsoft.Attention",
        .inputs = {2, 7},
        .outputs = {1, 2},

@@ -52,5 +52,6 @@ bool raise_softmax(Site& site);
 bool unwrap_softmax(Site& site);
 bool raise_attention(Site& site);
 bool raise_attention_heads(Site& site);
+bool raise_shared_heads(Site& site);
 
 }  // namespace yoke

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/attention_parts.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -75,6 +76,29 @@ ValueId before_head_split(const Site& site, ValueId value) {
   return fits ? reshape->inputs[0] : kOmitted;
 }
 
+// x, if `value` is x [B,K,T,D] with each head several times in a row; else kOmitted.
+ValueId before_head_repeat(const Site& site, ValueId value) {
+  const Node* join = site.made_by(value, "Reshape");
+  const Node* expand = site.made_by(join != nullptr ? join->inputs[0] : value, "Expand");
+  if (expand == nullptr) return kOmitted;
+  const Dims &d = site[value].dims(), &wide = site[expand->output()].dims();
+  if (!d[1].is_static() || d[1] == 0) return kOmitted;
+  ValueId x = expand->inputs[0];
+  if (wide == d) return site[x].dims() == Dims{d[0], 1, d[2], d[3]} ? x : kOmitted;
+
+  if (wide.size() != 5 || !wide[1].is_static() || wide[1] * wide[2] != d[1] ||
+      wide != Dims{d[0], wide[1], wide[2], d[2], d[3]} ||
+      site[x].dims() != Dims{d[0], wide[1], 1, d[2], d[3]}) {
+    return kOmitted;
+  }
+  for (const char* op : {"Unsqueeze", "Reshape"}) {
+    const Node* split = site.made_by(x, op);
+    if (split != nullptr && site[split->inputs[0]].dims() == Dims{d[0], wide[1], d[2], d[3]})
+      return split->inputs[0];
+  }
+  return kOmitted;
+}
+
 }  // namespace
 
 // softmax(q k * scale + biases) v, with the scale on q, on k or on their product.
@@ -113,6 +137,17 @@ bool raise_attention(Site& site) {
                                      {{"heads", int64_t{by_head ? 0 : 1}},
                                       {"scale", static_cast<float>(scale)},
                                       {"nan_to_zero", int64_t{weights != root.inputs[0]}}}));
+}
+
+// Exporters copy each head of the keys and values for the query heads that share it.
+bool raise_shared_heads(Site& site) {
+  const Node& root = site.root;
+  if (root.op != "yoke.Attention" || root.integer("heads") != 0) return false;
+  const ValueId k = before_head_repeat(site, root.inputs[1]);
+  const ValueId v = before_head_repeat(site, root.inputs[2]);
+  if (k == kOmitted || v == kOmitted || !has_heads_of(site[k], site[v])) return false;
+  return site.replace_with(
+      attend_fused(site, {root.inputs[0], k, v, root.input(3)}, root.attributes));
 }
 
 // Takes in the reshapes and transposes that split the heads before it and join them after.

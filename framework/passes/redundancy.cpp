@@ -14,6 +14,7 @@ namespace {
 bool changes_nothing(const Graph& graph, const Node& node) {
   if (node.op == "Identity") return true;
   if (node.op == "Cast") return graph.in(node, 0).type == graph.out(node).type;
+  if (node.op == "Concat") return node.inputs.size() == 1;
   if (node.op == "Transpose") {
     const Ints& perm = node.get<Ints>("perm");
     return std::is_sorted(perm.begin(), perm.end());

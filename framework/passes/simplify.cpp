@@ -20,6 +20,7 @@ void simplify(Graph& graph, const Calculator& calculator) {
                   unwrap_softmax, raise_attention});
   rewrite(graph, {merge_reshapes, merge_transposes});
   merge_redundant(graph);
+  if (rewrite(graph, {raise_shared_heads})) merge_redundant(graph);  // layers share their masks
   rewrite(graph, {raise_attention_heads});
 }
 

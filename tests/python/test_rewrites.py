@@ -258,6 +258,26 @@ def test_biased_attention_near_miss(miss):
     assert check(net, biased_attention(net, **miss)) == set()
 
 
+@pytest.mark.parametrize("mask", [(5, 7), (4, 1, 7), (2, 1, 1, 7)])
+@pytest.mark.parametrize("heads", [(1, 1), (2, 2), (1, 2), (2, 4)])
+def test_attention_on_repeated_heads(heads, mask, device):
+    net = Net()
+
+    def repeated(count):
+        x = net.input(net.random(2, count, 7, 8))
+        if count == 1:
+            return net.Expand(x, [2, 4, 7, 8])
+        wide = net.Expand(net.Unsqueeze(x, [2]), [2, count, 4 // count, 7, 8])
+        return net.Reshape(wide, [2, 4, 7, 8])
+
+    keys, values = map(repeated, heads)
+    bias = net.random(*mask)
+    bias.reshape(-1, 7)[0] = -np.inf
+    scores = net.MatMul(net.input(net.random(2, 4, 5, 8)), net.Transpose(keys, perm=[0, 1, 3, 2]))
+    weights = net.Softmax(net.Add(net.Mul(scores, 0.3), net.input(bias)))
+    check(net, net.MatMul(net.Where(net.IsNaN(weights), 0.0, weights), values), device=device)
+
+
 def test_attention_whose_weights_are_an_output():
     net = Net()
     assert check(net, *attention(net, net.random(5, 1))) == set()

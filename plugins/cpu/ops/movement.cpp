@@ -1,8 +1,8 @@
 // Operators that move elements in a fixed pattern, or need not move them at all.
 #include <cstring>
 
+#include "cache.hpp"
 #include "kernels/nest.hpp"
-#include "operators.hpp"
 
 namespace yoke::cpu {
 namespace {
@@ -121,11 +121,7 @@ Task extend_task(const Binding& at, const Tensor& in, const Tensor& out, size_t 
     auto* data = f.data<std::byte>(out);
     if (data != f.data<std::byte>(in)) return copy(f);
     if (slabs == 1 || covered == 0) return;
-    if (!aside) {
-      for (int64_t i = slabs - 1; i > 0; --i)
-        std::memmove(data + i * stride, data + i * bytes, bytes);
-      return;
-    }
+    if (!aside) return move_slabs(data, slabs, bytes, bytes, stride);
     auto* saved = f.data<std::byte>(aside);
     for (int64_t i = 1; i < slabs; ++i) std::memcpy(saved + i * covered, data + i * bytes, covered);
     f.team.split(slabs, bytes / 8, [&](Range own) {
@@ -138,6 +134,7 @@ Task extend_task(const Binding& at, const Tensor& in, const Tensor& out, size_t 
 }
 
 void lower_concat(Builder& builder, const Node& node) {
+  if (lower_cache_concat(builder, node)) return;
   const Graph& graph = builder.graph();
   const auto is_channels_last = [&](int value) {
     return builder.layout_of(value) == Layout::channels_last;

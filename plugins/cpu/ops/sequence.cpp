@@ -1,14 +1,15 @@
 // Attention over sequences.
+#include "cache.hpp"
 #include "kernels/attention.hpp"
-#include "operators.hpp"
 
 namespace yoke::cpu {
 namespace {
 
 void lower_attention(Builder& builder, const Node& node) {
-  const Tensor q = builder.read(node.input(0)), k = builder.read(node.input(1));
-  const Tensor v = builder.read(node.input(2)), mask = builder.read(node.input(3));
+  const Tensor q = builder.read(node.input(0)), k = read_cache(builder, node.input(1));
+  const Tensor v = read_cache(builder, node.input(2)), mask = builder.read(node.input(3));
   const Tensor out = builder.write(node.output());
+  const yoke_dim keys = builder.graph().in(node, 1).dims[k.dims.size() - 2];
   builder.emit({q, k, v, mask}, {out}, [=, &node](const Binding& at) -> Task {
     const int64_t heads = node.integer("heads");
     // The shape as [batch, heads, rows, depth].
@@ -22,7 +23,7 @@ void lower_attention(Builder& builder, const Node& node) {
         .batch = queries[0],
         .heads = queries[1],
         .queries = queries[2],
-        .keys = values[2],
+        .keys = at.size(keys),
         .depth = queries[3],
         .value_depth = values[3],
         .mask = {mask_strides[0], mask_strides[1], mask_strides[2]},
@@ -32,14 +33,17 @@ void lower_attention(Builder& builder, const Node& node) {
         .nan_to_zero = node.integer("nan_to_zero") != 0,
     };
     const Tensor workspace = at.workspace(attention.workspace_floats(at.cpu, at.threads));
-    return [=](const Frame& f) {
-      attention.run(f.cpu, f.team, {f.data(q), f.data(k), f.data(v), f.data(mask), f.data(out)},
+    return [=, key_rows = by_head(k)[2], value_rows = values[2]](const Frame& f) {
+      attention.run(f.cpu, f.team,
+                    {f.data(q), f.data(k), f.data(v), f.data(mask), f.data(out),
+                     f.room(k, key_rows), f.room(v, value_rows)},
                     f.data(workspace));
     };
   });
 }
 
 constexpr Operator kOperators[] = {
+    {"yoke.Append", any_type, lower_append},
     {"yoke.Attention", float32_only, lower_attention},
 };
 

@@ -87,6 +87,8 @@ class Builder {
   void emit(std::vector<Tensor> reads, std::vector<Tensor> writes,
             std::function<Task(const Binding&)> bind, Stages stages = {});
 
+  void add_cache(const Cache& cache) { plan_.caches.push_back(cache); }
+
   Groups& groups() { return groups_; }
 
   // A value that is written straight into its place in its only reader's result has no tensor.

@@ -27,6 +27,7 @@ Instance::Instance(const Plan& plan, const int64_t* symbols) : plan_(plan), team
   heirs_ = scratch.heirs();
 
   buffers_.resize(scratch.buffer_count());
+  rooms_.resize(plan.buffers.size());
   for (int i = 0; i < std::ssize(plan.buffers); ++i) {
     const Buffer& buffer = plan.buffers[i];
     if (buffer.place == Buffer::Place::weights) buffers_[i] = plan.weights.at(buffer.index);
@@ -67,6 +68,16 @@ void Instance::place_buffers(const yoke_run& run) {
     for (size_t i = 0; run.take_over != nullptr && i < heirs_.size(); ++i) {
       if (heirs_[i].output == index && sdk::take_over(run, index, heirs_[i].input)) break;
     }
+  }
+  for (const auto& [past, present] : plan_.caches) {
+    const size_t input = plan_.buffers[past.buffer].index,
+                 output = plan_.buffers[present.buffer].index;
+    rooms_[past.buffer] = run.rooms != nullptr ? run.rooms[input] : 0;
+    rooms_[present.buffer] = run.leave_room != nullptr
+                                 ? run.leave_room(run.user, output, present.dims.size() - 2, input)
+                                 : 0;
+  }
+  for (const auto& [buffer, index] : outputs_) {
     buffers_[buffer] = sdk::host_pointer(sdk::output_of(run, index, output_shapes_[index]));
   }
   for (const auto& [buffer, offset] : scratch_) {
@@ -81,7 +92,7 @@ sdk::Progress Instance::run(const yoke_run& run) {
     return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
   };
   place_buffers(run);
-  const Frame frame{plan_.cpu, team_, buffers_, run};
+  const Frame frame{plan_.cpu, team_, buffers_, run, rooms_};
   const std::vector<bool> runs = steps_for(run.wanted);
   team_.lead([&] {
     for (size_t i = 0; i < steps_.size(); ++i) {

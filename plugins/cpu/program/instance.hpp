@@ -26,6 +26,7 @@ class Instance final : public sdk::Instance {
   const Plan& plan_;
   std::vector<BoundStep> steps_;
   std::vector<void*> buffers_;
+  std::vector<int64_t> rooms_;
   std::vector<Placed> inputs_, outputs_, scratch_;
   std::vector<Heir> heirs_;
   std::vector<Shape> output_shapes_;

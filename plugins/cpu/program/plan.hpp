@@ -25,8 +25,8 @@ inline int64_t count_axes(const Shape& shape, size_t begin, size_t end) {
   return sdk::element_count(std::span(shape).subspan(begin, end - begin));
 }
 
-// Dense data in one of the plan's buffers; several tensors may share one. `dims` is in the order of
-// storage. The default tensor stands for an omitted one, and its data is null.
+// Data in one of the plan's buffers, dense unless it is a Cache; several tensors may share one.
+// `dims` is in the order of storage. The default tensor stands for an omitted one, with null data.
 struct Tensor {
   int buffer = 0;
   yoke_type type = 0;
@@ -43,6 +43,12 @@ struct Frame {
   Team& team;
   std::span<void* const> buffers;
   const yoke_run& run;
+  std::span<const int64_t> rooms;  // by buffer
+
+  // How many rows apart the matrices lie in a tensor that may be a Cache, and has so many.
+  int64_t room(const Tensor& tensor, int64_t rows) const {
+    return std::max(rooms[tensor.buffer], rows);
+  }
 
   template <class T = float>
   T* data(const Tensor& tensor) const {
@@ -112,6 +118,12 @@ struct Buffer {
   std::function<size_t(const int64_t* symbols)> bytes;
 };
 
+// An output that extends an input along its last axis but one. Either may have room to grow there,
+// so every step that touches them must ask Frame::room.
+struct Cache {
+  Tensor past, present;
+};
+
 struct Plan {
   Cpu cpu;
   int threads;
@@ -120,6 +132,7 @@ struct Plan {
   std::vector<Step> steps;
   std::deque<Dims> dims;  // what tensors point to
   Weights weights;
+  std::vector<Cache> caches;
 };
 
 }  // namespace yoke::cpu

@@ -6,6 +6,7 @@
 #include "panels.hpp"
 #include "rows.hpp"
 #include "softmax.hpp"
+#include "streams.hpp"
 #include "window.hpp"
 #include "winograd.hpp"
 
@@ -26,6 +27,8 @@ constinit const Variant YOKE_VARIANT{
     .winograd_output = isa::winograd_output,
     .pool = isa::pool,
     .weigh = isa::weigh,
+    .score_keys = isa::score_keys,
+    .mix_values = isa::mix_values,
     .softmax = isa::softmax,
     .log_softmax = isa::log_softmax,
     .layer_norm = isa::layer_norm,

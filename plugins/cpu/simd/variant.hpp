@@ -162,6 +162,12 @@ struct Scores {
   float* sums = nullptr;  // one for each row
 };
 
+// One head's keys or values, which a few queries read once from memory, where they lie.
+struct Streamed {
+  const float* data = nullptr;
+  int64_t rows = 0, depth = 0, stride = 0;
+};
+
 struct LayerNorm {
   int64_t columns = 0;
   const float* scale = nullptr;
@@ -232,6 +238,9 @@ struct Variant {
   void (*pool)(const Window&, Pooling, const float* in, float* out, Range lines);
   // Turns scores into softmax(scale * score + mask), less its division by the sums.
   void (*weigh)(const Scores&);
+  // Attention's two products for a few queries. The rows of `sums` are padded to whole vectors.
+  void (*score_keys)(const Streamed& keys, const float* queries, int64_t stride, const Scores&);
+  void (*mix_values)(const Streamed& values, const Scores& weights, float* sums);
   void (*softmax)(const float* in, float* out, int64_t rows, int64_t columns);
   void (*log_softmax)(const float* in, float* out, int64_t rows, int64_t columns);
   void (*layer_norm)(const LayerNorm&, const float* in, float* out, int64_t rows);

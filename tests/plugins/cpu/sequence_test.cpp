@@ -28,7 +28,7 @@ Doubles plain_attention(const Attention& a, const Attention::Tensors& t) {
       const double mask =
           t.mask[b * a.mask.batch + h * a.mask.head + query * a.mask.row + k * a.mask_step];
       const double score =
-          dot(t.q + row(query, a.queries) * a.depth, t.k + row(k, a.keys) * a.depth, a.depth);
+          dot(t.q + row(query, a.queries) * a.depth, t.k + row(k, t.key_room) * a.depth, a.depth);
       weights[k] = std::exp(a.scale * score + mask);
     }
     const double sum = std::accumulate(weights.begin(), weights.end(), 0.0);
@@ -36,7 +36,7 @@ Doubles plain_attention(const Attention& a, const Attention::Tensors& t) {
     for (int64_t k = 0; k < a.keys; ++k) {
       for (int64_t d = 0; d < a.value_depth; ++d) {
         out[row(query, a.queries) * a.value_depth + d] +=
-            weights[k] / sum * t.v[row(k, a.keys) * a.value_depth + d];
+            weights[k] / sum * t.v[row(k, t.value_room) * a.value_depth + d];
       }
     }
   }
@@ -50,6 +50,9 @@ TEST_P(SequenceTest, Attention) {
       {1, 2, 53, 17, 32, 32, {0, 0, 17}, 1, 0.2F, false, true},
       {2, 7, 1, 5, 3, 2, {35, 5, 0}, 1, 1, true, true},
       {1, 2, 3, 37, 19, 16, {0, 0, 37}, 1, 0.2F, false, true},
+      {2, 3, 8, 43, 40, 35, {43, 0, 0}, 1, 0.2F, true, false},
+      {1, 1, 7, 300, 64, 64, {0, 0, 300}, 1, 0.1F, false, true},
+      {1, 2, 9, 0, 4, 4, {}, 1, 1, true, true},
       {1, 1, 4, 1, 2, 2, {0, 0, 1}, 0, 1, false, false},
       {1, 9, 30, 33, 16, 5, {0, 0, 1}, 0, 0.2F, true, true},
       {1, 2, 5, 0, 4, 4, {}, 1, 1, true, true},
@@ -57,13 +60,15 @@ TEST_P(SequenceTest, Attention) {
   };
   for (const Attention& a : cases) {
     const int64_t heads = a.batch * a.heads;
-    const Floats q = random(heads * a.queries * a.depth), k = random(heads * a.keys * a.depth);
-    const Floats v = random(heads * a.keys * a.value_depth);
+    const int64_t key_room = a.keys + a.keys % 3, value_room = a.keys + a.keys % 2;
+    const Floats q = random(heads * a.queries * a.depth), k = random(heads * key_room * a.depth);
+    const Floats v = random(heads * value_room * a.value_depth);
     Floats mask = random(heads * a.queries * a.keys);
     std::fill_n(mask.begin(), a.keys, -kInfinity);
     Floats out = unwritten(heads * a.queries * a.value_depth);
     Floats workspace = unwritten(a.workspace_floats(cpu(), kThreads));
-    const Attention::Tensors tensors{q.data(), k.data(), v.data(), mask.data(), out.data()};
+    const Attention::Tensors tensors{q.data(),   k.data(), v.data(),  mask.data(),
+                                     out.data(), key_room, value_room};
     with_team([&](Team& team) { a.run(cpu(), team, tensors, workspace.data()); });
     EXPECT_TRUE(is_close(out, plain_attention(a, tensors))) << a.keys << " keys";
   }
