@@ -1,6 +1,7 @@
 """Costs that a profile alone gets wrong: narrow types, values between stages, slow layers."""
 
 import numpy as np
+import pytest
 import yoke
 
 from bench.scheduler.simulated import Simulated
@@ -41,6 +42,7 @@ def test_a_second_plan_that_is_no_faster_is_given_up(tmp_path):
     assert AGAIN not in session.explain()["notes"]
 
 
+@pytest.mark.full
 def test_a_failure_of_the_second_plan_costs_no_run(tmp_path):
     Simulated(tmp_path, "cpu", **SLOW, laggards="*/product", lag=60)
     Simulated(tmp_path, "sim", **FAST | {"launch_us": 3000}, fault_at="compile", fault_node="0/*")
@@ -65,6 +67,7 @@ def test_a_value_for_a_later_stage_is_not_charged_a_trip_to_the_host(tmp_path):
     assert sim.events("download") == [2 * 512 * 4]
 
 
+@pytest.mark.full
 def test_sizes_after_nonzero_come_from_the_run(tmp_path):
     Simulated(tmp_path, "cpu", **SLOW)
     Simulated(tmp_path, "sim", refuse="NonZero", **FAST | {"launch_us": 3000})
