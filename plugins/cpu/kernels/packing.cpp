@@ -218,7 +218,13 @@ void Packing::pack(const Variant& simd, int64_t piece, const void* from, float* 
   } else if (taps == 1) {
     pack_part(simd, {from, 1, depth}, {0, depth}, 1, lines, depth, columns, to);
   } else {
+    // The taps lie far apart, so the processor foresees none of these writes.
+    constexpr int64_t kAhead = 4;
+    const Panel panel(simd, lines.begin, columns);
+    const float* corner = to + panel.begin * packed_depth() + (lines.begin - panel.begin);
     for (int64_t c = 0, channels = depth / taps; c < channels; ++c) {
+      for (int64_t row = c + kAhead; row < depth; row += channels)
+        __builtin_prefetch(corner + row * panel.width, 1);
       pack_part(simd, {static_cast<const float*>(from) + c * taps, 1, depth}, {c, c + taps},
                 channels, lines, packed_depth(), columns, to);
     }
