@@ -246,6 +246,15 @@ Handle Device::alloc(size_t bytes) const {
   return own(buffer);
 }
 
+Handle Device::share(int32_t direction, void* host_memory, size_t bytes) const {
+  if (table().share == nullptr || bytes == 0) return nullptr;
+  yoke_handle buffer = nullptr;
+  call("share the host's memory", [&](yoke_error* error) {
+    return table().share(&device_, direction, host_memory, bytes, &buffer, error);
+  });
+  return buffer != nullptr ? own(buffer) : nullptr;
+}
+
 void Device::copy(int32_t direction, yoke_tensor tensor, void* host_memory, size_t bytes) const {
   call("copy", [&](yoke_error* error) {
     return table().copy(&device_, direction, tensor, host_memory, bytes, error);

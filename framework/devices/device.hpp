@@ -97,6 +97,8 @@ class Device : public std::enable_shared_from_this<Device> {
 
   Handle alloc(size_t bytes) const;
   void copy(int32_t direction, yoke_tensor tensor, void* host_memory, size_t bytes) const;
+  // A buffer that is the host's memory, or null if the device wants a copy.
+  Handle share(int32_t direction, void* host_memory, size_t bytes) const;
 
   // A thread for each thing that the device can do at the same time as the others.
   enum class Channel { run, upload, download };

@@ -22,6 +22,9 @@ class Executable::Run {
         control_(control),
         results_(plan_.outputs.size()) {
     if (!wants.empty() || std::ranges::any_of(given, &Feed::is_resident)) arrange();
+    for (const auto& step : plan_.steps) {
+      if (const auto* copy = std::get_if<CopyStep>(&step)) try_to_share(*copy);
+    }
   }
 
   void perform(size_t step) {
@@ -52,7 +55,7 @@ class Executable::Run {
   }
 
  private:
-  // A slot that lies in a DeviceTensor, and not where the plan has it.
+  // A slot that lies in a DeviceTensor or in shared memory, and not where the plan has it.
   struct Outside {
     std::shared_ptr<const Buffer> buffer;
     bool is_kept = false, is_spare = false;
@@ -128,6 +131,23 @@ class Executable::Run {
     }
     outside_[slot].buffer = owner_.pools_[arena_of(kHostMemory)]->take(binding_.slots[slot].bytes);
     download(tensor, outside_[slot].buffer->memory.get());
+  }
+
+  // Lets a device work in the caller's input or output itself, if it can.
+  void try_to_share(const CopyStep& step) {
+    const bool is_upload = plan_.slots[step.to].memory != kHostMemory;
+    const size_t local = is_upload ? step.from : step.to, remote = is_upload ? step.to : step.from;
+    const int memory = plan_.slots[remote].memory;
+    const Slot::Home callers = is_upload ? Slot::Home::input : Slot::Home::output;
+    if (memory == kHostMemory || plan_.slots[local].home != callers || !is_needed(step.to)) return;
+    if (!outside_.empty() && (outside_[remote].buffer || outside_[remote].is_kept)) return;
+    const size_t bytes = binding_.slots[remote].bytes;
+    const auto& device = plan_.devices[memory];
+    const Handle shared =
+        device->share(is_upload ? YOKE_TO_DEVICE : YOKE_TO_HOST, locate(local).buffer, bytes);
+    if (!shared) return;
+    outside_.resize(plan_.slots.size());
+    outside_[remote].buffer = std::make_shared<Buffer>(Buffer{device, shared, bytes});
   }
 
   yoke_tensor locate(size_t index) {

@@ -399,6 +399,13 @@ typedef struct yoke_plugin {
   yoke_status (*infer)(const yoke_graph* graph,
                        void (*report)(void* user, size_t output, const yoke_dim* dims, size_t rank),
                        void* user, yoke_error* error);
+
+  /* Optional, with alloc: for a device that can work in the host's memory. Gives a buffer that is
+   * those bytes, or NULL to have them copied. It lasts for one run. With YOKE_TO_DEVICE they are an
+   * input, which may be read-only and shared more than once. With YOKE_TO_HOST they are for an
+   * output, and the host calls copy from the buffer to the same address before it reads them. */
+  yoke_status (*share)(const yoke_device* device, int32_t direction, void* host_memory,
+                       size_t bytes, yoke_handle* buffer, yoke_error* error);
 } yoke_plugin;
 
 /* The one exported symbol. The table lives as long as the library, which is never unloaded. */

@@ -86,6 +86,10 @@ class Device : public sdk::DeviceWithMemory {
     context_.transfers().download(Handle::from<Buffer>(source.buffer).memory(), source.offset, to,
                                   bytes);
   }
+  std::unique_ptr<sdk::Handle> share(int32_t direction, void* memory, size_t bytes) override {
+    const auto shared = context_.transfers().share(memory, bytes, direction == YOKE_TO_DEVICE);
+    return shared ? std::make_unique<Buffer>(*shared) : nullptr;
+  }
 
  private:
   Traits traits_for(const Graph& graph) const {

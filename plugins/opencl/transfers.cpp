@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <climits>
 #include <cstring>
 
 #include "parallel.hpp"
@@ -15,6 +16,9 @@ constexpr size_t kSlotBytes = size_t{1} << 20;
 constexpr size_t kEmulatedSlotBytes = size_t{4} << 20;
 constexpr size_t kMinStaged = size_t{32} << 10;  // the driver is as quick with less
 constexpr size_t kMaxLanes = 8;
+constexpr size_t kMinShared = size_t{64} << 10;  // a new buffer costs more than copying less
+constexpr size_t kCpuAlignment = 16;             // all that kernels/blocks.cl assumes there
+constexpr size_t kCacheLine = 64;  // Intel's driver copies a buffer that is not whole lines
 
 // A blocking write promises only that the source is free again, not that other queues see the
 // bytes.
@@ -32,7 +36,12 @@ Transfers::Transfers(const yoke_host& host, const cl::Context& context, const Fo
       context_(context),
       queue_(context, found.device),
       unified_(found.device.getInfo<CL_DEVICE_HOST_UNIFIED_MEMORY>() == CL_TRUE),
-      slot_bytes_((found.info.flags & YOKE_EMULATED) != 0 ? kEmulatedSlotBytes : kSlotBytes) {}
+      slot_bytes_((found.info.flags & YOKE_EMULATED) != 0 ? kEmulatedSlotBytes : kSlotBytes) {
+  const bool cpu = (found.info.flags & YOKE_SHARES_HOST_CORES) != 0;
+  const size_t base = found.device.getInfo<CL_DEVICE_MEM_BASE_ADDR_ALIGN>() / CHAR_BIT;
+  shared_alignment_ = cpu ? kCpuAlignment : std::max(base, kCacheLine);
+  shared_multiple_ = cpu ? 1 : kCacheLine;
+}
 
 Transfers::~Transfers() {
   for (const Slot& slot : idle_) {
@@ -43,6 +52,19 @@ Transfers::~Transfers() {
 
 cl_mem_flags Transfers::buffer_flags() const {
   return CL_MEM_READ_WRITE | (unified_ ? CL_MEM_ALLOC_HOST_PTR : 0);
+}
+
+std::optional<cl::Buffer> Transfers::share(void* memory, size_t bytes, bool read_only) const {
+  if (!unified_ || bytes < kMinShared || bytes % shared_multiple_ != 0 ||
+      reinterpret_cast<uintptr_t>(memory) % shared_alignment_ != 0) {
+    return std::nullopt;
+  }
+  const cl_mem_flags access = read_only ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE;
+  try {
+    return cl::Buffer(context_, access | CL_MEM_USE_HOST_PTR, bytes, memory);
+  } catch (const cl::Error&) {
+    return std::nullopt;  // a driver cannot pin every kind of page, but it can copy them
+  }
 }
 
 void Transfers::upload(const void* from, const cl::Buffer& to, size_t offset, size_t bytes) {
@@ -57,6 +79,13 @@ void Transfers::upload(const void* from, const cl::Buffer& to, size_t offset, si
 
 void Transfers::download(const cl::Buffer& from, size_t offset, void* to, size_t bytes) {
   attempt("copy from the device", [&] {
+    if (unified_ && from.getInfo<CL_MEM_HOST_PTR>() == to) {
+      cl::Event unmapped;
+      void* mapped = queue_.enqueueMapBuffer(from, CL_TRUE, CL_MAP_READ, offset, bytes);
+      queue_.enqueueUnmapMemObject(from, mapped, nullptr, &unmapped);
+      unmapped.wait();
+      return;
+    }
     if (unified_ || bytes < kMinStaged) {
       queue_.enqueueReadBuffer(from, CL_TRUE, offset, bytes, to);
       return;

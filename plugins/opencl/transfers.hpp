@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <mutex>
+#include <optional>
 
 #include "driver.hpp"
 
@@ -21,6 +22,10 @@ class Transfers {
 
   // The flags with which to make a buffer.
   cl_mem_flags buffer_flags() const;
+
+  // A buffer that is the host's memory, if that spares a copy. Downloading it to the same address
+  // moves nothing, and makes what kernels wrote visible.
+  std::optional<cl::Buffer> share(void* memory, size_t bytes, bool read_only) const;
 
   void upload(const void* from, const cl::Buffer& to, size_t offset, size_t bytes);
   void download(const cl::Buffer& from, size_t offset, void* to, size_t bytes);
@@ -44,6 +49,7 @@ class Transfers {
   cl::Context context_;
   cl::CommandQueue queue_;
   bool unified_;
+  size_t shared_alignment_, shared_multiple_;  // of the address and the size
   size_t slot_bytes_;
   std::mutex mutex_;
   std::vector<Slot> idle_;

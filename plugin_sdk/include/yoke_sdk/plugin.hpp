@@ -134,6 +134,10 @@ class DeviceWithMemory : public Device {
   virtual std::unique_ptr<Handle> alloc(size_t bytes) = 0;
   virtual void upload(const void* from, yoke_tensor to, size_t bytes) = 0;
   virtual void download(yoke_tensor from, void* to, size_t bytes) = 0;
+  // See yoke_plugin.share.
+  virtual std::unique_ptr<Handle> share(int32_t /*direction*/, void* /*memory*/, size_t /*bytes*/) {
+    return nullptr;
+  }
 };
 
 // The plugin's options: `defaults` with the host's values laid over them. Other keys are an error.
@@ -243,6 +247,14 @@ inline yoke_status copy(const yoke_device* device, int32_t direction, yoke_tenso
   });
 }
 
+inline yoke_status share(const yoke_device* device, int32_t direction, void* host_memory,
+                         size_t bytes, yoke_handle* buffer, yoke_error* error) {
+  return guarded(error, [&] {
+    auto& memory = Handle::from<DeviceWithMemory>(device->context);
+    *buffer = give(memory.share(direction, host_memory, bytes));
+  });
+}
+
 template <class D>
 constexpr decltype(yoke_plugin::infer) infer() {
   if constexpr (requires { &D::infer; }) {
@@ -279,6 +291,7 @@ const yoke_plugin* plugin_table() {
       .alloc = kOwnMemory ? detail::alloc : nullptr,
       .copy = kOwnMemory ? detail::copy : nullptr,
       .infer = detail::infer<D>(),
+      .share = kOwnMemory ? detail::share : nullptr,
   };
   return &kTable;
 }

@@ -162,6 +162,29 @@ def test_a_weight_of_several_pieces_arrives_whole():
     assert_same(on_opencl(model).run(None, net.feeds), [table[indices]], tolerance=0, floor=0)
 
 
+@pytest.mark.parametrize("offset", [0, 16, 4])
+def test_shared_memory_needs_no_copy_unless_it_is_misaligned(offset):
+    net = Net()
+    y = net.MatMul(net.input(net.random(1024, 32)), net.random(32, 32))
+    model = net.bytes(y, net.Neg(y, name="after"))
+    session = yoke.Session(
+        model, devices=["opencl", "cpu"], placement={"*": "opencl", "after": "cpu"}
+    )
+    room = np.zeros(2**17 + 8192, np.uint8)
+    x = room[-room.ctypes.data % 4096 + offset :][: 2**17].view(np.float32).reshape(1024, 32)
+    trace, runs = yoke.Trace(), []
+    for _ in range(2):
+        x[:] = net.random(1024, 32)
+        runs.append((session.run(None, {"x0": x}, trace=trace), reference(model, {"x0": x})))
+    for given, expected in runs:
+        assert_same(given, expected)
+
+    device = next(d for d in yoke.devices() if d.name == "opencl")
+    aligned = offset == 0 or (offset == 16 and device.kind == "cpu")
+    shared = aligned and device.properties["shares_host_memory"] == "yes"
+    assert sum(event.kind == "upload" for event in trace.events) == (0 if shared else 2)
+
+
 def test_the_first_fault_is_reported_with_its_value():
     net = Net()
     name = "*/ {} %s"  # not text that source code or a format string could hold
