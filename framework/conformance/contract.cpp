@@ -199,7 +199,7 @@ Verdict check_session(Examiner& e, const Case& sample) {
   const std::vector<Trial> trials = e.trials(sample, {usual, larger});
   e.begin(trials.front());
   Options options{.devices = {e.target->listed().name},
-                  .precision = e.services.precision,
+                  .precision = e.order.options.precision,
                   .cache = false,
                   .strategy = Strategy::first_accepts,
                   .plugins = {e.order.manifest}};

@@ -74,7 +74,7 @@ void tell_model(const Case& given, Variation variation) {
 Examiner::Examiner(CheckOrder given)
     : order(std::move(given)),
       found{Manifest::load(order.manifest)},
-      services{thread_count(0), order.options.precision},
+      services{thread_count(0)},
       recipes(only(all_recipes(), &Recipe::op, order.options.operators, "operator")),
       kinds(only(all_kinds(), &Kind::name, order.options.types, "type")),
       reference_{.threads = 1, .cache = false} {
@@ -98,7 +98,7 @@ std::vector<Case> Examiner::accepted(const Recipe& recipe, const Kind& kind,
                 {order.options.seed, fmt::format("{} {}", recipe.op, kind.name), draw,
                  is_last || (draw == 0 && wanted > 1)},
                 !is_last && draw % 3 != 2);
-    std::optional<Case> made = extend(draft, recipe, services.precision);
+    std::optional<Case> made = extend(draft, recipe, order.options.precision);
     if (!made) continue;
     tell_model(*made, Variation::usual);
     const std::string refusal = target->refusal(*made, Variation::usual);
@@ -143,7 +143,7 @@ std::optional<Case> Examiner::random_graph(int draw, int nodes) const {
          ++attempt) {
       Draft longer = draft;
       const Recipe& recipe = *usable[longer.dice.between(0, std::ssize(usable) - 1)];
-      std::optional<Case> made = extend(longer, recipe, services.precision);
+      std::optional<Case> made = extend(longer, recipe, order.options.precision);
       draft.dice = longer.dice;
       if (!made) continue;
       tell_model(*made, Variation::usual);
@@ -185,7 +185,7 @@ std::vector<Trial> Examiner::trials(const Case& given,
     const bool is_usual = variation == Variation::usual;
     if (!is_usual && given.symbols(variation) == given.symbols(Variation::usual)) continue;
     try {
-      all.emplace_back(given, reference, variation, services.precision,
+      all.emplace_back(given, reference, variation, order.options.precision,
                        Dice(order.options.seed, "inputs", draw++));
     } catch (const Error& error) {
       if (is_usual) throw Error(fmt::format("the CPU gave no expected results: {}", error.what()));

@@ -60,8 +60,7 @@ Machine::Candidate candidate_of(const ListedDevice& listed) {
 
 Machine::Machine(const Options& options, std::shared_ptr<CompiledFile> compiled)
     : plugins_(plugins_for(options)),
-      services_{thread_count(options.threads), options.precision,
-                Cache::open(options.cache, std::move(compiled))},
+      services_{thread_count(options.threads), Cache::open(options.cache, std::move(compiled))},
       listed_(!options.devices.empty()) {
   if (options.threads < 0) {
     throw ConfigError(fmt::format("threads: expected 0 or more, got {}", options.threads));
@@ -170,8 +169,8 @@ std::string Machine::identity(int index) const {
     if (found.manifest.name == plugin_of(listed.name)) manifest = found.manifest;
   }
   for (const auto& [key, value] : candidate.options) manifest.options[key] = value;
-  return fmt::format("{}{}\n{}\n{}\n{} {}", identity_of(manifest), listed.id, listed.description,
-                     listed.version, services_.threads, static_cast<int>(services_.precision));
+  return fmt::format("{}{}\n{}\n{}\n{}", identity_of(manifest), listed.id, listed.description,
+                     listed.version, services_.threads);
 }
 
 std::optional<int> Machine::find(const std::string& name) const {

@@ -31,7 +31,6 @@ struct ListedDevice {
 // What a session offers its plugins.
 struct Services {
   int threads = 1;
-  Precision precision = Precision::exact;
   std::shared_ptr<Cache> cache;
 };
 

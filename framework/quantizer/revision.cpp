@@ -95,11 +95,7 @@ Model Revision::finish(int opset) && {
 
 Model with_document(ModelFiles files, OnnxProto proto) {
   files.compiled.reset();  // its options and programs are those of the old document
-  Model model("");
-  // The state is new, and no other model shares it.
-  const_cast<Model::State&>(model.state()) =
-      as_model_error([&] { return link_model(std::move(proto), std::move(files)); });
-  return model;
+  return Model(as_model_error([&] { return link_model(std::move(proto), std::move(files)); }));
 }
 
 }  // namespace yoke

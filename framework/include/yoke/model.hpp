@@ -99,10 +99,10 @@ class Model {
   std::vector<std::byte> to_bytes() const;
 
   struct State;
+  explicit Model(State state);
   const State& state() const { return *state_; }
 
  private:
-  explicit Model(State state);
   std::shared_ptr<State> state_;
 };
 
