@@ -221,13 +221,14 @@ Report compare(const std::vector<Contender>& contenders, const Load& load) {
 
 void bench_command(const Request& request) {
   Deployment deployment = deploy(request);
-  if (request.trace) check_writable("--trace", *request.trace, {".json"}, request, deployment);
   const Options& options = deployment.options;
   Report report;
   show_progress("Compiling");
   Stopwatch watch;
   const Model model = load_model(deployment, request);
   const double reading = watch.lap();
+  if (request.trace)
+    check_writable("--trace", *request.trace, {".json"}, request, deployment, source_files(model));
   const Tensors inputs = gather_inputs(request, model, options, report);
   watch.lap();
   Session session(model, options);

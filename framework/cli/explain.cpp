@@ -1,5 +1,6 @@
 // `yoke explain`: the plan as text or JSON, or in a file of any of its forms.
 #include <boost/algorithm/string/predicate.hpp>
+#include <yoke/quantize.hpp>
 #include <yoke/session.hpp>
 #include <yoke/text_file.hpp>
 
@@ -21,10 +22,12 @@ std::string in_the_form_of(const std::string& file, const Explanation& plan, boo
 void explain_command(const Request& request) {
   Deployment deployment = deploy(request);
   const std::optional<std::string>& file = request.output;
-  if (file)
-    check_writable("--output", *file, {".svg", ".html", ".json", ".txt"}, request, deployment);
   show_progress("Compiling");
   const Model model = load_model(deployment, request);
+  if (file) {
+    check_writable("--output", *file, {".svg", ".html", ".json", ".txt"}, request, deployment,
+                   source_files(model));
+  }
   const Explanation plan = Session(model, deployment.options).explain();
   if (file) save_text(*file, in_the_form_of(*file, plan, request.every_node));
   if (request.json) {

@@ -55,6 +55,7 @@ void check_writable(std::string_view flag, const fs::path& file,
   if (std::none_of(extensions.begin(), extensions.end(), fits)) {
     refuse(fmt::format("expected a {} file", fmt::join(extensions, " or ")));
   }
+  if (fs::is_directory(file, ignored)) refuse("it is a folder");
   if (!fs::is_directory(fs::absolute(file).parent_path(), ignored)) {
     refuse("its folder does not exist");
   }

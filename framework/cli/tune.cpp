@@ -116,6 +116,7 @@ void tune_precision(const Request& request, const Deployment& deployment) {
 void tune_placement(const Request& request, Deployment deployment) {
   const auto preprocess = deployment.options.preprocess;
   const Model model = load_model(deployment, request);
+  if (request.output) check_destination(*request.output, model, {}, false);
   Report report;
   const Tensors inputs = gather_inputs(request, model, deployment.options, report);
   const Tuning tuning = tune(model, deployment.options, inputs,

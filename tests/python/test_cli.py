@@ -208,6 +208,21 @@ def test_run_never_overwrites_what_it_reads():
         assert "this run reads that file" in fail("run", model, "x=x.npy", "-o", output)
 
 
+@pytest.mark.parametrize(
+    ("command", "flag", "name"),
+    [
+        ("run", "-o", "a.npz"),
+        ("run", "--trace", "a.json"),
+        ("bench", "--trace", "a.json"),
+        ("explain", "-o", "a.txt"),
+        ("tune", "-o", "a.yaml"),
+    ],
+)
+def test_no_command_overwrites_the_models_weights(command, flag, name):
+    onnx.save(onnx.load(MODEL), "pair.onnx", save_as_external_data=True, location=name)
+    assert "this run reads that file" in fail(command, "pair.onnx", flag, name)
+
+
 def test_verify_passes_on_a_split():
     result = report("verify", SPLIT, SAMPLES)
     assert (result["passed"], result["culprit"]) == (True, None)

@@ -83,6 +83,7 @@ def test_no_input_is_overwritten(link):
     [
         ([], "give --samples"),
         (["samples", "-o", "samples/../digits.onnx"], "reads that file"),
+        (["samples", "--save-calibration", "a.json", "-o", "folder.onnx"], "it is a folder"),
         (["samples", "--bits", 8], "--bits requires --weights-only"),
         (["samples", "--method", "minmax", "--percentile", 99], "does not apply"),
         (["samples", "--exact", "absent"], '"absent" matches no node'),
@@ -96,6 +97,7 @@ def test_a_failure_writes_nothing(arguments, message):
     other = net.bytes(net.MatMul(net.input(net.random(1, 2)), net.random(2, 2)))
     yoke.calibrate(other, net.feeds).save("other.json")
     np.save("bad.npy", np.full((1, 8, 8), np.nan, np.float32))
+    Path("folder.onnx").mkdir()
     before = set(Path().iterdir())
     assert message in fail("quantize", "digits.onnx", *arguments)
     assert set(Path().iterdir()) == before
