@@ -129,7 +129,8 @@ void verify_command(const Request& request) {
   report.json.update({{"passed", result.passed},
                       {"tolerance", result.tolerance},
                       {"outputs", Json::array()},
-                      {"culprit", nullptr}});
+                      {"culprit", nullptr},
+                      {"advice", result.advice}});
   for (const auto& [name, error] : result.outputs) {
     report.json["outputs"].push_back({{"name", name}, {"error", error}});
     report.table.push_back({"output", name, fmt::format("relative error {:.2g}", error)});
@@ -149,7 +150,7 @@ void verify_command(const Request& request) {
   }
   report.table.push_back({result.passed ? "passed" : "failed", verdict});
   report.print(request);
-  if (!result.passed) throw Error(verdict);
+  if (!result.passed) throw Error(result.advice.empty() ? verdict : verdict + ". " + result.advice);
 }
 
 }  // namespace yoke::cli

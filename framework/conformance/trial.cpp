@@ -12,13 +12,6 @@
 namespace yoke::conformance {
 namespace {
 
-// Of the relative L2 error.
-double tolerance_of(DataType type, Precision precision) {
-  if (type == DataType::float32 && precision != Precision::exact)
-    type = precision == Precision::fp16 ? DataType::float16 : DataType::bfloat16;
-  return yoke::tolerance_of(type);
-}
-
 std::span<const std::byte> bytes_at(const Tensor& tensor, size_t index) {
   const size_t width = size_of(tensor.type());
   return {static_cast<const std::byte*>(tensor.data()) + index * width, width};

@@ -54,7 +54,7 @@ nb::tuple verify_model(const Model& model, const Deployment& deployment, nb::han
     culprit = nb::make_tuple(to_str(found->node), to_str(found->op), to_str(found->device),
                              to_str(found->value), found->error);
   }
-  return nb::make_tuple(result.passed, errors, culprit);
+  return nb::make_tuple(result.passed, errors, culprit, to_str(result.advice));
 }
 
 }  // namespace

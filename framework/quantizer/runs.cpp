@@ -15,6 +15,7 @@
 #include "quantizer/observer.hpp"
 #include "quantizer/revision.hpp"
 #include "quantizer/scheme.hpp"
+#include "runtime/comparison.hpp"
 #include "runtime/signature.hpp"
 
 namespace yoke {
@@ -22,16 +23,12 @@ namespace {
 
 constexpr uint64_t kUsualValueBytes = uint64_t{512} << 20;
 
-// Exact, and on the host's device. It gives `outputs` in place of the model's, if there are any.
+// It gives `outputs` in place of the model's, if there are any.
 Session plain_session(const Model& model, const Options& options, const Strings& outputs = {}) {
   OnnxProto proto = model.state().proto;
   if (!outputs.empty()) proto.graph.outputs.clear();
   for (const std::string& name : outputs) proto.graph.outputs.push_back({{name}});
-  return Session(with_document(model.state().files, std::move(proto)),
-                 {.threads = options.threads,
-                  .cache = options.cache,
-                  .strategy = Strategy::first_accepts,
-                  .plugins = options.plugins});
+  return Session(with_document(model.state().files, std::move(proto)), plain_options(options));
 }
 
 // A failure of `work` is given the sample's name.

@@ -38,11 +38,31 @@ Graph head_of(Graph graph, size_t count) {
 }
 
 // A plain run rounds every 16-bit float, and the real one only some.
-double usual_tolerance(const Graph& graph) {
-  double tolerance = tolerance_of(DataType::float32);
+double usual_tolerance(const Graph& graph, Precision precision) {
+  double tolerance = tolerance_of(DataType::float32, precision);
   for (const Value& value : graph.values) tolerance = std::max(tolerance, tolerance_of(value.type));
+  for (const Node& node : graph.nodes) {
+    for (const auto& body : node.bodies)
+      tolerance = std::max(tolerance, usual_tolerance(*body.second, precision));
+  }
   return tolerance;
 }
+
+// Whether any of the first `count` nodes does.
+bool rounds_activations(const Graph& graph, size_t count) {
+  const auto body_does = [](const auto& body) {
+    return rounds_activations(*body.second, body.second->nodes.size());
+  };
+  return std::any_of(graph.nodes.begin(), graph.nodes.begin() + count, [&](const Node& node) {
+    return (node.op.ends_with("QuantizeLinear") && !graph.in(node, 0).constant) ||
+           std::ranges::any_of(node.bodies, body_does);
+  });
+}
+
+constexpr std::string_view kAdviceForCodes =
+    "The model quantizes its activations, so correct plans may differ too: a value halfway between "
+    "two codes can get either, and later layers spread such single steps. Compare its outputs with "
+    "the float model's instead, or give a tolerance as large as the error that quantizing cost.";
 
 struct Comparison {
   std::vector<Verification::Output> outputs;
@@ -57,7 +77,16 @@ struct Comparison {
 
 }  // namespace
 
-double tolerance_of(DataType type) {
+Options plain_options(const Options& options) {
+  return {.threads = options.threads,
+          .cache = options.cache,
+          .strategy = Strategy::first_accepts,
+          .plugins = options.plugins};
+}
+
+double tolerance_of(DataType type, Precision precision) {
+  if (type == DataType::float32 && precision != Precision::exact)
+    type = precision == Precision::fp16 ? DataType::float16 : DataType::bfloat16;
   return type == DataType::float64    ? 1e-9
          : type == DataType::float32  ? 1e-4
          : type == DataType::float16  ? 1e-2
@@ -107,10 +136,7 @@ Verification verify(const Model& model, const Options& options, const Tensors& i
   Arguments arguments = Signature(source).check(inputs);
   std::ranges::for_each(arguments.data, bring_to_host);
   const Graph graph = with_defaults(source.graph, source.defaults, arguments.overridden);
-  const Options plain{.threads = options.threads,
-                      .cache = options.cache,
-                      .strategy = Strategy::first_accepts,
-                      .plugins = options.plugins};
+  const Options real = options_for(source, options);
   const Gears gears{{arguments.symbols}, "those of the inputs"};
 
   const auto compare = [&](const Graph& part, std::string_view step) {
@@ -124,8 +150,8 @@ Verification verify(const Model& model, const Options& options, const Tensors& i
       if (style == Policy::Style::tuned) comparison.explanation = compiler.explanation();
       return results;
     };
-    Data given = run(options_for(source, options), Policy::Style::tuned);
-    Data expected = run(plain, Policy::Style::plain);
+    Data given = run(real, Policy::Style::tuned);
+    Data expected = run(plain_options(options), Policy::Style::plain);
     source.files.check_unchanged();
     for (size_t i = 0; i < given.size(); ++i) {
       comparison.outputs.push_back({part.outputs[i].name, worst_error(given[i], expected[i])});
@@ -135,7 +161,7 @@ Verification verify(const Model& model, const Options& options, const Tensors& i
 
   const Comparison whole = compare(graph, "comparing the plan with a plain run");
   Verification::Output worst = whole.worst();
-  const double limit = tolerance.value_or(usual_tolerance(graph));
+  const double limit = tolerance.value_or(usual_tolerance(graph, real.precision));
   Verification result{worst.error <= limit, whole.outputs, {}, limit};
   if (result.passed || graph.nodes.empty()) return result;
 
@@ -155,6 +181,7 @@ Verification verify(const Model& model, const Options& options, const Tensors& i
   }
   const Explanation::Node& node = whole.explanation.nodes[graph.nodes[good].origins.front()];
   result.culprit = {node.name, node.op, node.device.value_or("host"), worst.name, worst.error};
+  if (rounds_activations(graph, bad)) result.advice = kAdviceForCodes;
   return result;
 }
 

@@ -236,6 +236,23 @@ def test_verify_fails_on_a_difference_and_names_the_node():
     assert result.returncode == 1
     assert node in {node.name for node in onnx.load(MODEL).graph.node}
     assert f'first at node "{node}"' in result.stderr
+    assert "quantiz" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("precision", "tolerance"), [("exact", 1e-4), ("fp16", 1e-2), ("bf16", 5e-2), ("half", 5e-2)]
+)
+def test_verify_allows_for_the_precision(precision, tolerance):
+    told = report("verify", MODEL, SAMPLES, "--precision", precision, "--devices", "cpu")
+    assert told["tolerance"] == tolerance
+
+
+def test_verify_explains_a_difference_after_a_quantization():
+    yoke.quantize(MODEL, SAMPLES).save("codes.onnx")
+    result = launch("verify", "codes.onnx", SAMPLES, "--tolerance", "0", "--devices", "cpu")
+    advice = yoke.verify("codes.onnx", np.load(SAMPLES), tolerance=0, devices="cpu").advice
+    assert "single steps" in advice
+    assert advice in result.stderr
 
 
 @pytest.mark.parametrize(

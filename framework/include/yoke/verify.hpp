@@ -15,8 +15,9 @@ namespace yoke {
 // must types, shapes and integers; if they do not, it is infinite.
 double relative_error(const Tensor& given, const Tensor& expected);
 
-// The relative error that a result computed in that type may have; 0 for one that must be exact.
-double tolerance_of(DataType type);
+// The relative error that a result of that type may have; 0 for one that must be exact. Unless the
+// precision is exact, float32 gets that of the coarsest type that it allows.
+double tolerance_of(DataType type, Precision precision = Precision::exact);
 
 struct Verification {
   struct Output {
@@ -33,11 +34,12 @@ struct Verification {
   std::vector<Output> outputs;
   std::optional<Culprit> culprit;
   double tolerance = 0;  // the one that was applied
+  std::string advice;    // if correct plans may well differ at the culprit: why, and what to do
 };
 
 // Runs the plan that `options` give, and again with no rewrite and no fusion, node by node. If an
 // output differs by more than `tolerance`, bisects the graph to the node where that begins. The
-// default is that of float32, or of a 16-bit float if the model has one.
+// default is that of the coarsest float type that the model has or that `precision` allows.
 Verification verify(const Model& model, const Options& options, const Tensors& inputs,
                     std::optional<double> tolerance = {},
                     const std::function<void(std::string_view step)>& progress = {});

@@ -29,6 +29,8 @@ class Verification(NamedTuple):
     errors: dict[str, float]
     """The relative L2 error of each output."""
     culprit: Culprit | None
+    advice: str
+    """If correct plans may well differ at the culprit: why, and what to do."""
 
     def __bool__(self) -> bool:
         return self.passed
@@ -45,11 +47,12 @@ def verify(
     """Runs the plan that `Session` would make, and again with no rewrite and no fusion.
 
     If an output differs by more than `tolerance`, finds the node where the difference begins.
-    The default is 1e-4, or 1e-2 for a model with float16 and 5e-2 for one with bfloat16.
+    The default is 1e-4, or 1e-2 if the model has float16 or `precision` allows it, and likewise
+    5e-2 for bfloat16.
     """
     if tolerance is not None and not (isinstance(tolerance, Real) and tolerance >= 0):
         raise _native.ConfigError(f"tolerance: expected a number from 0, got {tolerance!r}")
     limit = None if tolerance is None else float(tolerance)
     native_model, deployment = resolve(model, config, options)
-    passed, errors, culprit = _native.verify(native_model, deployment, input_feed, limit)
-    return Verification(passed, errors, Culprit(*culprit) if culprit else None)
+    passed, errors, culprit, advice = _native.verify(native_model, deployment, input_feed, limit)
+    return Verification(passed, errors, Culprit(*culprit) if culprit else None, advice)
