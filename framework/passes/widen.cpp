@@ -46,10 +46,10 @@ Precision allowing(Precision allowed, DataType type) {
   return allowed == Precision::exact || allowed == own ? own : Precision::half;
 }
 
-// For each value, whether it reaches an output by being moved alone.
-std::vector<bool> leading_out(const Graph& graph) {
+// For each value, whether it reaches one of the `ends` by being moved alone.
+std::vector<bool> leading_to(const Graph& graph, const std::vector<ValueId>& ends) {
   std::vector<bool> leads(graph.values.size());
-  for (const Port& output : graph.outputs) leads[output.value] = true;
+  for (const ValueId id : ends) leads[id] = true;
   const auto does_lead = [&](ValueId id) { return id != kOmitted && leads[id]; };
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     if (std::ranges::none_of(node->outputs, does_lead) || !moves(*node)) continue;
@@ -60,10 +60,30 @@ std::vector<bool> leading_out(const Graph& graph) {
   return leads;
 }
 
+std::vector<bool> leading_out(const Graph& graph) {
+  std::vector<ValueId> ends(graph.outputs.size());
+  std::ranges::transform(graph.outputs, ends.begin(), &Port::value);
+  return leading_to(graph, ends);
+}
+
+// Converters put a Cast to float32 before an operator that lacks the narrow type. A cast between
+// floats decides nothing more.
+std::vector<bool> leading_to_decisions(const Graph& graph) {
+  std::vector<ValueId> ends;
+  for (const Node& node : graph.nodes) {
+    if (decides(node) && (node.op != "Cast" || !is_floating(graph.out(node).type)))
+      std::ranges::copy(node.inputs, std::back_inserter(ends));
+  }
+  return leading_to(graph, ends);
+}
+
 class Widener {
  public:
   explicit Widener(Graph& graph)
-      : graph_(graph), leads_out_(leading_out(graph)), forms_(graph.values.size()) {}
+      : graph_(graph),
+        leads_out_(leading_out(graph)),
+        is_decisive_(leading_to_decisions(graph)),
+        forms_(graph.values.size()) {}
 
   void run() {
     for (Node& node : std::exchange(graph_.nodes, {})) take(std::move(node));
@@ -94,7 +114,7 @@ class Widener {
       const Value& from = graph_.in(node, 0);
       const DataType to = graph_.out(node).type;
       if (to == DataType::float32 && from.constant) return widen_weights(node);
-      if (to == DataType::float32 || to == from.type) {
+      if (to == DataType::float32 ? !is_decisive_[node.output()] : to == from.type) {
         node.op = "Identity";
         node.attributes.clear();
         if (to == DataType::float32) return widen(std::move(node));
@@ -191,7 +211,7 @@ class Widener {
   }
 
   Graph& graph_;
-  const std::vector<bool> leads_out_;
+  const std::vector<bool> leads_out_, is_decisive_;
   std::vector<Forms> forms_;
   std::unordered_map<ValueId, ValueId> tables_;  // the narrow weight behind each cast one
 };

@@ -158,6 +158,15 @@ def test_decisions_see_rounded_values():
     assert results == [[True, False], [False, True], [np.inf, 3], [0x7C00, 0x4200]]
 
 
+def test_decisions_see_rounded_values_behind_a_cast_to_float32():
+    net = NarrowNet()
+    y = net.Mul(net.input([300.0, 30.0]), net.input([300.0, 0.1]))  # 90000 and 2.9993
+    size = net.Cast(net.Gather(net.Cast(y, to=FLOAT), [1]), to=INT64)
+    outputs = net.IsInf(net.Cast(y, to=FLOAT)), net.Floor(net.Cast(y, to=FLOAT)), size
+    results = [result.tolist() for result in run(net, *outputs)]
+    assert results == [[True, False], [np.inf, 3], [3]]
+
+
 def test_results_of_unknown_size_and_bodies():
     def build(net):
         x, weights = net.input(net.random(4, 6)), net.constant(net.random(6, 6) / 2)
