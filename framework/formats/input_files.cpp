@@ -35,14 +35,18 @@ const ValueInfo* input_named_by(const fs::path& path, const std::vector<ValueInf
   return named == wanted.end() ? nullptr : &*named;
 }
 
+std::string names_of(const std::vector<ValueInfo>& inputs) {
+  std::vector<std::string> names(inputs.size());
+  std::ranges::transform(inputs, names.begin(), &ValueInfo::name);
+  return fmt::to_string(fmt::join(names, ", "));
+}
+
 std::string input_for(const fs::path& path, const std::vector<ValueInfo>& wanted) {
   if (wanted.size() == 1) return wanted[0].name;
   if (const ValueInfo* named = input_named_by(path, wanted)) return named->name;
-  std::vector<std::string> names(wanted.size());
-  std::ranges::transform(wanted, names.begin(), &ValueInfo::name);
-  if (names.empty()) throw InputError(fmt::format("{}: the model has no inputs", path.string()));
+  if (wanted.empty()) throw InputError(fmt::format("{}: the model has no inputs", path.string()));
   throw InputError(fmt::format("{0}: which input is this? Write NAME={0}, with one of {1}",
-                               path.string(), fmt::join(names, ", ")));
+                               path.string(), names_of(wanted)));
 }
 
 // With as many channels as the input has, and as a batch of one if it has that axis.
@@ -98,10 +102,20 @@ class Search {
       } else if (inputs_.size() > 1 && input_named_by(entry, inputs_) != nullptr) {
         together.files.push_back(entry);
       } else {
-        samples.push_back({entry, {entry}});
+        add_whole(entry);
       }
     }
     if (!together.files.empty()) samples.push_back(std::move(together));
+  }
+
+  void add_whole(const fs::path& file) {
+    if (inputs_.size() > 1 && !has_ending(file, {".npz"})) {
+      throw InputError(fmt::format(
+          "{}: it holds one array, and the model has the inputs {}. Give each sample as a .npz "
+          "file, or as a folder of files that are named after the inputs.",
+          file.string(), names_of(inputs_)));
+    }
+    samples.push_back({file, {file}});
   }
 
   std::vector<SampleFiles> samples;
@@ -138,8 +152,7 @@ Tensors load_inputs(const fs::path& file, const std::vector<ValueInfo>& inputs,
 std::vector<SampleFiles> find_samples(const fs::path& path, const std::vector<ValueInfo>& inputs) {
   Search search(inputs);
   try {
-    if (fs::is_regular_file(path)) return {{path, {path}}};
-    search.enter(path);
+    fs::is_regular_file(path) ? search.add_whole(path) : search.enter(path);
   } catch (const fs::filesystem_error& error) {
     throw InputError(fmt::format("{}: cannot read samples from it: {}", error.path1().string(),
                                  error.code().message()));

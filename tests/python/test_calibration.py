@@ -61,6 +61,10 @@ def test_a_folder_for_each_sample_of_several_inputs(tmp_path):
         onnx.save_tensor(numpy_helper.from_array(row(7 + i)), tmp_path / f"tensors/input_{i}.pb")
     np.savez(tmp_path / "no_past.npz", a=row(0, rows=0), b=row(2))
     assert seen(pair(), tmp_path, "b") == (3, 1, 8)
+    np.save(tmp_path / "lone.npy", row(1))
+    for path in tmp_path, tmp_path / "lone.npy":
+        with pytest.raises(yoke.InputError, match=r"lone\.npy: it holds one array.* inputs a, b"):
+            seen(pair(), path)
 
 
 def refilled():
