@@ -13,15 +13,15 @@ namespace {
 
 class Raiser {
  public:
-  Raiser(int64_t from, int to, const FloatModel& model,
+  Raiser(int64_t from, int to, bool is_body, const FloatModel& model,
          const std::function<std::string(const std::string&)>& fresh)
-      : from_(from), to_(to), model_(model), fresh_(fresh) {}
+      : from_(from), to_(to), is_body_(is_body), model_(model), fresh_(fresh) {}
 
   std::vector<OnnxNode> raise(std::vector<OnnxNode> nodes) && {
     for (OnnxNode& node : nodes) {
       for (auto& entry : node.graphs) {
         auto body = std::make_shared<OnnxGraph>(*entry.second);
-        body->nodes = Raiser(from_, to_, model_, fresh_).raise(std::move(body->nodes));
+        body->nodes = Raiser(from_, to_, true, model_, fresh_).raise(std::move(body->nodes));
         entry.second = std::move(body);
       }
       refuse_lost_meanings(node);
@@ -85,10 +85,11 @@ class Raiser {
     if (const auto* x = std::get_if<Floats>(&given))
       return constant(node, Tensor({std::ssize(*x)}, *x));
     const Value* result = model_.find(node.outputs[0]);
-    if (result == nullptr) result = model_.find(node.inputs[0]);  // one of them may be new
-    if (result == nullptr) refuse(node);                          // inside a body
+    if (result == nullptr && is_body_) result = model_.find(node.inputs[0]);
+    if (result == nullptr && is_body_) refuse(node);
     std::string number = constant(node, Tensor({}, Floats{std::get<float>(given)}));
-    if (result->type == DataType::float32) return number;
+    // A result that the quantizer has renamed is a float32.
+    if (result == nullptr || result->type == DataType::float32) return number;
     return add(node, "Cast", {number}, {{"to", static_cast<int64_t>(result->type)}});
   }
 
@@ -140,7 +141,7 @@ class Raiser {
     const auto axis = attribute<int64_t>(node, "axis", 1);
     const std::string x = node.inputs[0];
     node.attributes["axis"] = int64_t{-1};
-    if (axis == -1 || model_.rank(x) == axis + 1) return;
+    if (axis == -1 || model_.rank(node.outputs[0]) == axis + 1) return;
     const std::string shape = add(node, "Shape", {x});
     node.inputs[0] = add(node, "Flatten", {x}, {{"axis", axis}});
     const std::string flat = fresh_(node.outputs[0] + "_flat");
@@ -166,6 +167,7 @@ class Raiser {
 
   int64_t from_;
   int to_;
+  bool is_body_;
   const FloatModel& model_;
   const std::function<std::string(const std::string&)>& fresh_;
   std::vector<OnnxNode> raised_;
@@ -182,7 +184,8 @@ void raise_opset(OnnxProto& proto, int opset, const FloatModel& model,
         "{1}. Export it with opset {0} or later, or inline them with onnx.inliner.",
         opset, imported));
   }
-  proto.graph.nodes = Raiser(imported, opset, model, fresh).raise(std::move(proto.graph.nodes));
+  proto.graph.nodes =
+      Raiser(imported, opset, false, model, fresh).raise(std::move(proto.graph.nodes));
   imported = opset;
 }
 

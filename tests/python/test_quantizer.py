@@ -352,6 +352,13 @@ def test_an_old_opset_is_raised_as_far_as_needed(name):
     assert checked(weights_only, net.bytes(y), net.feeds).opset_import[0].version == 21
 
 
+def test_old_nodes_between_codes():
+    net = Net(9)
+    c = conv(net, picture(net), 8, 4)
+    outputs = net.Clip(c, min=-1.0, max=2.0), net.Softmax(c, axis=3)
+    assert "Flatten" not in ops_of(quantized(net, *outputs, all_results=True))
+
+
 def test_a_node_that_a_later_opset_cannot_express():
     net = Net(10)
     y = net.Resize(conv(net, picture(net), 4, 4), scales(0.6, 0.6), name="shrink")
