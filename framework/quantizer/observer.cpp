@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cfloat>
 #include <numeric>
 
 namespace yoke {
@@ -28,7 +29,10 @@ Range by_percentile(const Bins& bins, double percentile) {
   double total = 0;
   for (const Histogram::Bin& bin : bins) total += static_cast<double>(bin.count);
   const double spare = total * (100 - percentile) / 100;
-  return {first_kept(bins.begin(), spare).low, first_kept(bins.rbegin(), spare).high};
+  const Range kept{first_kept(bins.begin(), spare).low, first_kept(bins.rbegin(), spare).high};
+  // Of a sparse value, such as a one-hot row, the rare elements are all that counts.
+  if (std::max(-kept.low, kept.high) < FLT_MIN) return {bins.front().low, bins.back().high};
+  return kept;
 }
 
 }  // namespace

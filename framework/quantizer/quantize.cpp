@@ -26,6 +26,31 @@ const Statistics& statistics_of(const Calibration& calibration, const std::strin
       fmt::format("the calibration has no range for the value \"{}\". Calibrate again.", name));
 }
 
+// Why the samples give a value no grid; empty if they do. A recurrent state that was 0 in all of
+// them may be anything in a real run.
+std::string_view flaw_of(const Statistics& seen) {
+  if (!seen.finite) return "held a NaN or an infinity";
+  return seen.low == 0 && seen.high == 0 ? "were 0 in all samples" : "";
+}
+
+Scheme scheme_for(const FloatModel& model, const Calibration& calibration, bool all_results) {
+  std::map<std::string_view, std::set<std::string>> flawed;
+  Scheme scheme = choose_scheme(model, all_results, [&](const std::string& name) {
+    const auto found = calibration.values.find(name);
+    const std::string_view flaw = found == calibration.values.end() ? "" : flaw_of(found->second);
+    if (!flaw.empty()) flawed[flaw].insert(name);
+    return flaw.empty();
+  });
+  for (const auto& [flaw, names] : flawed) {
+    const std::string note = fmt::format("values that {} stay in float: {}, such as \"{}\"", flaw,
+                                         names.size(), *names.begin());
+    if (scheme.products.empty())
+      throw InputError(fmt::format("nothing to quantize, since {}. Use typical samples.", note));
+    log(LogLevel::warning, note);
+  }
+  return scheme;
+}
+
 // Values that are tied get one grid, which spans them all.
 std::map<std::string, Grid> grids_of(const Scheme& scheme, const Calibration& calibration) {
   std::map<std::string, size_t> indices;
@@ -250,18 +275,7 @@ Model quantize(const Model& model, const Calibration& calibration, const Quantiz
         "the calibration is for another model, or for other weights. Calibrate this one.");
   }
   const FloatModel floats(model, options.exact);
-  std::set<std::string> unusable;
-  const Scheme scheme = choose_scheme(floats, options.all_results, [&](const std::string& name) {
-    const auto found = calibration.values.find(name);
-    if (found == calibration.values.end() || found->second.finite) return true;
-    unusable.insert(name);
-    return false;
-  });
-  if (!unusable.empty()) {
-    log(LogLevel::warning,
-        fmt::format("values that held a NaN or an infinity stay in float: {}, such as \"{}\"",
-                    unusable.size(), *unusable.begin()));
-  }
+  const Scheme scheme = scheme_for(floats, calibration, options.all_results);
   expect_products(floats, scheme.products.size(), "Conv, Gemm or MatMul");
   return Quantizer(floats, scheme, calibration, options).write();
 }

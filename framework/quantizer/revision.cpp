@@ -56,19 +56,20 @@ std::string Revision::constant(const std::string& name, Tensor tensor) {
 
 std::string Revision::dequantized(const std::string& name, const Codes& codes,
                                   Attributes attributes) {
-  std::string& stored = codes_[codes.codes];
-  if (stored.empty()) stored = constant(name + "_quantized", codes.codes);
+  const auto once = [&](const char* suffix, const Tensor& tensor) {
+    std::string& stored = stored_[tensor];
+    if (stored.empty()) stored = constant(name + suffix, tensor);
+    return stored;
+  };
   return add("DequantizeLinear",
-             {stored, constant(name + "_scale", codes.scales),
+             {once("_quantized", codes.codes), once("_scale", codes.scales),
               constant(name + "_zero_point", codes.zeros)},
              fresh(name + "_dequantized"), std::move(attributes));
 }
 
 void Revision::drop_unread_constants() {
   OnnxGraph& graph = proto_.graph;
-  std::erase_if(graph.inputs, [&](const OnnxPort& port) { return baked_.contains(port.name); });
   std::unordered_set<std::string> read;
-  for (const OnnxPort& port : graph.inputs) read.insert(port.name);
   const auto is_idle = [&](const std::string& name) {
     return !read.contains(name) && !model_.is_exposed(name) && model_.stored(name);
   };
@@ -80,6 +81,10 @@ void Revision::drop_unread_constants() {
   }
   std::ranges::reverse(kept);
   graph.nodes = std::move(kept);
+  // Feeding one of these would have no effect, or only a part of it.
+  std::erase_if(graph.inputs, [&](const OnnxPort& port) {
+    return baked_.contains(port.name) || is_idle(port.name);
+  });
   std::erase_if(graph.initializers,
                 [&](const OnnxTensor& tensor) { return is_idle(tensor.value.name); });
 }

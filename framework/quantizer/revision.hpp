@@ -19,7 +19,7 @@ class Revision {
   std::string add(const std::string& op, Strings inputs, const std::string& output,
                   Attributes attributes = {});
   std::string constant(const std::string& name, Tensor tensor);
-  // Equal codes are stored once.
+  // Equal codes and equal scales are stored once.
   std::string dequantized(const std::string& name, const Codes& codes, Attributes attributes);
   // These initializers have gone into codes, and so can no longer be fed.
   void bake(const Strings& sources) { baked_.insert(sources.begin(), sources.end()); }
@@ -33,7 +33,7 @@ class Revision {
   const FloatModel& model_;
   OnnxProto proto_;
   std::unordered_set<std::string> taken_, clashing_, baked_;
-  std::unordered_map<Tensor, std::string> codes_;
+  std::unordered_map<Tensor, std::string> stored_;
 };
 
 // A changed document over a model's files. Throws ModelError.

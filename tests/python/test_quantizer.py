@@ -184,7 +184,7 @@ FOLLOWERS = {
         lambda n, c: conv(n, n.Concat(n.Relu(c), conv(n, "x0", 8, 4), axis=1), 4, 16),
         "Relu Concat",
     ),
-    "a Relu of nothing": (lambda n, c: n.Add(n.Relu(n.Add(c, -99.0)), 1.0), "Add"),
+    "a Relu of nothing": (lambda n, c: n.Add(n.Relu(n.Add(c, -99.0)), 1.0), "Relu Add"),
     "a swish": (lambda n, c: conv(n, swish(n, c), 4, 8), "Sigmoid Mul"),
     "a split": (lambda n, c: conv(n, n.Add(*n.Split(c, axis=1, outputs=2)), 4, 4), "Split Add"),
     "a pool with indices": (
@@ -248,6 +248,42 @@ def test_weights_that_are_inputs_too(ir_version):
     content = original.SerializeToString()
     model = checked(yoke.quantize(content, samples_for(net)), content, net.feeds)
     assert [port.name for port in model.graph.input] == ["x0"]
+
+
+def test_the_bound_of_a_dropped_clip_can_no_longer_be_fed():
+    net = Net(17)
+    original = net.model(net.Clip(conv(net, picture(net), 8, 4), 0.0, net.constant(1.0, "most")))
+    original.graph.input.append(helper.make_tensor_value_info("most", TensorProto.FLOAT, []))
+    content = original.SerializeToString()
+    model = checked(yoke.quantize(content, samples_for(net)), content, net.feeds)
+    assert "Clip" not in ops_of(model)
+    assert [port.name for port in model.graph.input] == ["x0"]
+
+
+def test_a_shared_weights_blocks_are_stored_once():
+    net = Net(17)
+    weights = net.constant(net.random(64, 64))
+    model = net.bytes(net.MatMul(net.MatMul(net.input(net.random(2, 64)), weights), weights))
+    constants = constants_of(checked(yoke.quantize_weights(model, bits=8), model, net.feeds))
+    assert [x.shape for x in constants.values() if x.dtype == np.float32] == [(2, 64)]
+
+
+def test_a_state_that_was_always_zero_stays_in_float(caplog):
+    net = Net(17)
+    x, state = net.input(net.random(5, 16)), net.input(net.random(5, 16), name="state")
+    model = net.bytes(net.Add(dense(net, x, 16, 4), dense(net, state, 16, 4)))
+    zeros = np.zeros((5, 16), np.float32)
+    with caplog.at_level(logging.WARNING, "yoke"):
+        checked(yoke.quantize(model, {**net.feeds, state: zeros}), model, net.feeds)
+    assert 'were 0 in all samples stay in float: 1, such as "state"' in caplog.text
+    with pytest.raises(yoke.InputError, match="nothing to quantize, since values that were 0"):
+        yoke.quantize(model, {x: zeros, state: zeros})
+
+
+def test_a_percentile_keeps_a_one_hot_input():
+    net = Net(17)
+    model = net.bytes(net.MatMul(net.input(np.eye(4, 500, dtype=np.float32)), net.random(500, 8)))
+    checked(yoke.quantize(model, net.feeds, percentile=99), model, net.feeds)
 
 
 def test_a_large_bias_over_tiny_weights_does_not_overflow():
