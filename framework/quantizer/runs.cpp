@@ -16,6 +16,7 @@
 #include "quantizer/revision.hpp"
 #include "quantizer/scheme.hpp"
 #include "runtime/comparison.hpp"
+#include "runtime/sample_runs.hpp"
 #include "runtime/signature.hpp"
 
 namespace yoke {
@@ -29,22 +30,6 @@ Session plain_session(const Model& model, const Options& options, const Strings&
   if (!outputs.empty()) proto.graph.outputs.clear();
   for (const std::string& name : outputs) proto.graph.outputs.push_back({{name}});
   return Session(with_document(model.state().files, std::move(proto)), plain_options(options));
-}
-
-// A failure of `work` is given the sample's name.
-void for_each_sample(const Samples& samples, std::string_view step, const Progress& progress,
-                     const std::function<void(const Tensors&)>& work) {
-  for (size_t i = 0; i < samples.size(); ++i) {
-    if (progress) progress(step, i, samples.size());
-    const Tensors sample = samples.at(i);
-    try {
-      work(sample);
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("{}: {}", samples.name(i), error.what()));
-    } catch (const DeviceError& error) {  // such as an index out of range
-      throw DeviceError(fmt::format("{}: {}", samples.name(i), error.what()));
-    }
-  }
 }
 
 struct Watch {

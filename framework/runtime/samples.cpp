@@ -8,6 +8,7 @@
 
 #include "formats/input_files.hpp"
 #include "model/document.hpp"
+#include "runtime/sample_runs.hpp"
 #include "runtime/signature.hpp"
 #include "tensor/containers.hpp"
 
@@ -146,6 +147,21 @@ std::vector<std::filesystem::path> Samples::files() const {
   for (const size_t index : indices_)
     std::ranges::copy(store_->files[index].files, std::back_inserter(all));
   return all;
+}
+
+void for_each_sample(const Samples& samples, std::string_view step, const Progress& progress,
+                     const std::function<void(const Tensors&)>& work) {
+  for (size_t i = 0; i < samples.size(); ++i) {
+    if (progress) progress(step, i, samples.size());
+    const Tensors sample = samples.at(i);
+    try {
+      work(sample);
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}: {}", samples.name(i), error.what()));
+    } catch (const DeviceError& error) {  // such as an index out of range
+      throw DeviceError(fmt::format("{}: {}", samples.name(i), error.what()));
+    }
+  }
 }
 
 }  // namespace yoke

@@ -11,6 +11,7 @@
 
 #include "runtime/comparison.hpp"
 #include "runtime/race.hpp"
+#include "runtime/sample_runs.hpp"
 #include "tensor/containers.hpp"
 
 namespace yoke {
@@ -25,15 +26,13 @@ size_t bytes_in(const Tensors& tensors) {
   return bytes;
 }
 
-// Reading them all also finds a bad one before any long work.
-Tensors of_median_size(const Samples& samples, const Progress& progress) {
-  std::vector<std::pair<size_t, size_t>> sizes(samples.size());
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    if (progress) progress("Reading the samples", i, sizes.size());
-    sizes[i] = {bytes_in(samples.at(i)), i};
-  }
-  std::ranges::sort(sizes);
-  return samples.at(sizes[sizes.size() / 2].second);
+// Reading the others too finds a bad one before any long work.
+size_t of_median_size(const Samples& samples, std::vector<size_t> among, const Progress& progress) {
+  std::vector<size_t> bytes;
+  for_each_sample(samples, "Reading the samples", progress,
+                  [&](const Tensors& sample) { bytes.push_back(bytes_in(sample)); });
+  std::ranges::stable_sort(among, {}, [&](size_t i) { return bytes[i]; });
+  return among[among.size() / 2];
 }
 
 bool is_product(const Explanation::Node& node) {
@@ -91,15 +90,16 @@ Trials::Trials(Model model, Options options, Samples samples, std::vector<size_t
       options_(std::move(options)),
       samples_(std::move(samples)),
       search_(std::move(search)),
-      progress_(progress),
-      timed_inputs_(of_median_size(samples_.subset(search_), progress)) {
-  for (size_t i = 0; i < samples_.size(); ++i) {
-    if (std::ranges::binary_search(search_, i)) continue;
-    report("Checking the held-out samples", i, samples_.size());
-    samples_.at(i);
-  }
+      progress_(progress) {
   options_.precision = Precision::exact;
   options_.goal = Goal::latency;
+  const Samples timed = samples_.subset({of_median_size(samples_, search_, progress)});
+  timed_inputs_ = timed.at(0);
+  {
+    Engine unplaced(model_, options_);
+    for_each_sample(timed, "Trying a sample", progress,
+                    [&](const Tensors& inputs) { run_once(unplaced, inputs); });
+  }
 
   Trial& exact = trials_.emplace_back(Trial{.options = options_});
   size_t plans = 0;
@@ -107,6 +107,10 @@ Trials::Trials(Model model, Options options, Samples samples, std::vector<size_t
   exact.errors.resize(search_.size());
   has_choice_ = plans > 1 || exact.options.placement.size() > 1;
   exact_ = std::make_unique<Engine>(model_, exact.options);
+  // A sample that fails here would else be held against each mix in turn.
+  size_t sample = 0;
+  for_each_sample(samples_, "Running the exact model", progress,
+                  [&](const Tensors& inputs) { expected(sample++, inputs); });
   run_once(*exact_, timed_inputs_);
   describe(exact, *exact_);
   devices_ = devices_of(options_, exact_->compiler().fleet().machine);

@@ -156,6 +156,17 @@ def test_samples_that_made_it_back_off_are_not_called_unseen(odd, unseen, best):
     assert error_of("out.yaml", feeds) <= 0.004
 
 
+@pytest.mark.parametrize("bad", range(3))  # of the search, the timed one, and held out
+def test_a_sample_that_cannot_be_run_is_named(bad):
+    net = Net()
+    row = net.Gather(net.random(4, WIDTH), net.input(np.array([0]), name="index"))
+    model = net.save("model.onnx", net.MatMul(row, net.random(WIDTH, WIDTH)))
+    feeds = [{"index": np.array([4 if i == bad else i])} for i in range(3)]
+    with pytest.raises(yoke.Error, match=f"^sample {bad}: .*Gather"):
+        yoke.tune(model, samples=feeds, tolerance=0.1, save="out.yaml", devices="cpu")
+    assert not Path("out.yaml").exists()
+
+
 def test_a_terminal_shows_progress_and_the_report_names_the_nodes():
     flags = ["--samples", folder_of(samples()), "--tolerance", "0.004", "--devices", "cpu"]
     command = [PROGRAM, "tune", branches(5, fragile=[1]), *flags, "--plugins", "cpu.yaml"]
