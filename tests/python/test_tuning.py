@@ -240,6 +240,19 @@ def test_mistakes_on_the_command_line(flags, message):
     assert message in fail("tune", "a.int8.onnx", *flags)
 
 
+def test_a_quantized_model_is_replaced_only_with_its_deployment_file():
+    model, own = branches(3), Path("model.int8.onnx")
+    own.write_text("made by hand")
+    options = {"samples": samples(3), "tolerance": 0.5, "save": "model.yaml", **host("int8")}
+    with pytest.raises(yoke.InputError, match=r"model\.int8\.onnx: cannot write it: it exists"):
+        yoke.tune(model, **options)
+    assert own.read_text() == "made by hand"
+
+    Path("model.yaml").write_text("model: model.int8.onnx\n")
+    yoke.tune(model, **options)
+    assert error_of("model.yaml", samples(3)) < 0.5
+
+
 def test_preprocessing_is_applied_once():
     model, feeds = branches(3), samples()
     flags = ["--devices", "cpu", "--plugins", host("int8")["plugins"]]

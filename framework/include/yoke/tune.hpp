@@ -67,7 +67,8 @@ PrecisionTuning tune(const Model& model, const Options& options, const Samples& 
 std::filesystem::path quantized_path(const std::filesystem::path& deployment);
 
 // Call it before tuning. Throws InputError if that deployment file has no folder, or if it or its
-// quantized model would replace a file of the model or one of `also_read`.
+// quantized model would replace a file of the model or one of `also_read`. Likewise if there is a
+// file in the quantized model's place, but no such deployment file yet.
 void check_destination(const std::filesystem::path& deployment, const Model& model,
                        std::vector<std::filesystem::path> also_read, bool may_quantize);
 
