@@ -16,10 +16,6 @@ namespace fs = std::filesystem;
 // One file is handier than two, but holds 2 GiB at most, with its nodes.
 constexpr size_t kMostBytesInside = size_t{1900} << 20;
 
-void show_sample(std::string_view step, size_t done, size_t total) {
-  show_progress(fmt::format("{}: sample {} of {}", step, done + 1, total));
-}
-
 Calibration calibration_for(const Model& model, const std::optional<Samples>& samples,
                             const QuantizeFlags& flags, const Options& session) {
   if (flags.calibration) return Calibration::load(*flags.calibration);
@@ -31,7 +27,7 @@ Calibration calibration_for(const Model& model, const std::optional<Samples>& sa
   if (flags.method) options.method = range_method(*flags.method);
   if (flags.percentile && options.method != RangeMethod::percentile)
     throw ConfigError(fmt::format("--percentile does not apply to --method {}", *flags.method));
-  Calibration calibration = calibrate(model, samples.value(), options, show_sample);
+  Calibration calibration = calibrate(model, samples.value(), options, show_step);
   if (flags.save_calibration) calibration.save(*flags.save_calibration);
   return calibration;
 }
@@ -126,7 +122,7 @@ void quantize_command(const Request& request) {
   if (is_pair) check_writable("--output", data, {".data"}, request, deployment, read);
   add_nodes(report, result);
   report.json["errors"] = Json::array();
-  if (samples) add_errors(report, measure_error(model, result, *samples, options, show_sample));
+  if (samples) add_errors(report, measure_error(model, result, *samples, options, show_step));
 
   show_progress("Saving");
   result.save(output, is_pair ? Weights::beside : Weights::inside);

@@ -19,6 +19,10 @@ Json describe(const NamedTensor& item) {
   return {{"name", item.name}, {"type", to_string(tensor->type())}, {"shape", tensor->shape()}};
 }
 
+void show_step(std::string_view step, size_t done, size_t total) {
+  show_progress(total > 1 ? fmt::format("{}: {} of {}", step, done + 1, total) : std::string(step));
+}
+
 Tensors gather_inputs(const Request& request, const Model& model, const Options& options,
                       Report& report) {
   Tensors inputs = read_inputs(request.inputs, model);

@@ -19,6 +19,9 @@ struct Report {
 
 Json describe(const NamedTensor& item);
 
+// A Progress that shows on the terminal.
+void show_step(std::string_view step, size_t done, size_t total);
+
 // The inputs that were given, and seeded ones for the rest. The report lists them all.
 Tensors gather_inputs(const Request& request, const Model& model, const Options& options,
                       Report& report);

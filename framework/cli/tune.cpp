@@ -90,10 +90,6 @@ Table verdict_of(const PrecisionTuning& tuning, const Request& request) {
   return table;
 }
 
-void show_step(std::string_view step, size_t done, size_t total) {
-  show_progress(total > 1 ? fmt::format("{}: {} of {}", step, done + 1, total) : std::string(step));
-}
-
 void tune_precision(const Request& request, const Deployment& deployment) {
   load_operators(deployment.options);
   const Model model = Model::load(model_path(deployment, request));

@@ -110,4 +110,4 @@ def test_progress_shows_on_a_terminal():
     shown = os.read(screen, 4096)
     os.close(screen)
     os.close(terminal)
-    assert b"Calibrating: sample 4 of 4" in shown
+    assert b"Calibrating: 4 of 4" in shown
