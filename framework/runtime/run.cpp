@@ -61,6 +61,12 @@ class Executable::Run {
     bool is_kept = false, is_spare = false;
     std::optional<Room> room;
   };
+  // A device may touch shared memory until its buffer is released, so what owns it must go last.
+  struct Loan {
+    Datum output;
+    std::shared_ptr<const Buffer> input;
+    Buffer buffer;
+  };
   class Call;
 
   const Value& value_in(size_t slot) const { return owner_.graph_.values[plan_.slots[slot].value]; }
@@ -147,7 +153,10 @@ class Executable::Run {
         device->share(is_upload ? YOKE_TO_DEVICE : YOKE_TO_HOST, locate(local).buffer, bytes);
     if (!shared) return;
     outside_.resize(plan_.slots.size());
-    outside_[remote].buffer = std::make_shared<Buffer>(Buffer{device, shared, bytes});
+    const Datum output = is_upload ? Datum() : results_[plan_.slots[local].port];
+    const auto loan =
+        std::make_shared<Loan>(Loan{output, outside_[local].buffer, {device, shared, bytes}});
+    outside_[remote].buffer = {loan, &loan->buffer};
   }
 
   yoke_tensor locate(size_t index) {
