@@ -105,10 +105,16 @@ int64_t Winograd::cycles(const Cpu& cpu) const {
   return transforms + std::max(products, kPoints * channels * features_ / kLineFloats * kFetch);
 }
 
+int64_t Winograd::direct_cycles(const Cpu& cpu) const {
+  const Window& w = window_;
+  return product_cycles(cpu, w.images * w.y.output * w.x.output, features_, 9 * w.channels);
+}
+
+bool Winograd::beats_bf16(const Cpu& cpu) const { return 5 * cycles(cpu) < 2 * direct_cycles(cpu); }
+
 bool Winograd::pays(const Cpu& cpu) const {
   const Window& w = window_;
-  const int64_t direct =
-      product_cycles(cpu, w.images * w.y.output * w.x.output, features_, 9 * w.channels);
+  const int64_t direct = direct_cycles(cpu);
   if (kept_ == Kept::taps) return 6 * cycles(cpu) < 5 * direct;
   // Points that are many times the cache must also be clearly faster than their taps.
   const bool is_large = kPoints * w.channels * features_ > 4 * cpu.cache_floats;

@@ -19,6 +19,8 @@ class Winograd {
 
   // Whether it beats the direct form and, if it keeps points, by enough to repay their memory.
   bool pays(const Cpu& cpu) const;
+  // Whether it also beats the direct form in bfloat16.
+  bool beats_bf16(const Cpu& cpu) const;
 
   int64_t workspace_floats(int threads) const { return threads * thread_floats(); }
   void run(const Cpu& cpu, Team& team, const float* in, const float* weights,
@@ -32,6 +34,7 @@ class Winograd {
 
   Cut cut_for(const Cpu& cpu, int threads) const;
   int64_t cycles(const Cpu& cpu) const;
+  int64_t direct_cycles(const Cpu& cpu) const;
   int64_t thread_floats() const { return kPoints * (input_stride_ + sum_stride_ + filter_stride_); }
   // Returns false, having written nothing, if the band's inputs are not all finite.
   bool run_piece(const Cpu& cpu, const float* in, const float* weights, Range band, Range columns,

@@ -87,13 +87,29 @@ Panels quantized_panels(const Cpu& cpu, const Graph& graph, const Node& node,
   return panels;
 }
 
+// Winograd's form of a Conv, for the size that its images have or are likely to have.
+Winograd likely_points(const Cpu& cpu, const Graph& graph, const Node& node) {
+  const Dims& weights = graph.in(node, 1).dims;
+  const int64_t features = weights[0].value, channels = weights[1].value;
+  // Networks halve their images as they double their channels: 56 pixels at 64, 7 at 512.
+  const auto axis = [&](int index) {
+    const yoke_dim& dim = graph.out(node).dims.end()[index];
+    const int64_t size = sdk::is_static(dim) ? dim.value : 56 * 64 / std::max(channels, features);
+    return sdk::WindowAxis{.output = std::max<int64_t>(size, 1)};
+  };
+  return {cpu, {1, channels, axis(-2), axis(-1)}, features, Winograd::Kept::points};
+}
+
 bool bf16_pays(const Cpu& cpu, const Graph& graph, const Node& node) {
   // A smaller product would spend as long on narrowing its left factor, which a Conv often does
   // while framing it.
   const Matrix matrix(graph, node);
   const bool is_large = node.op == "Conv" ? graph.in(node, 1).dims[1].value > 1
                                           : matrix.depth * matrix.columns >= 8192;
-  return is_large && matrix.depth >= 8 && fills_words(cpu, graph, node, 2);
+  const bool has_better = node.op == "Conv" &&
+                          winograd_for(cpu, graph, node) == Winograd::Kept::points &&
+                          likely_points(cpu, graph, node).beats_bf16(cpu);
+  return is_large && !has_better && matrix.depth >= 8 && fills_words(cpu, graph, node, 2);
 }
 
 const Node& decoder_before(const Graph& graph, const Node& node) {
@@ -105,6 +121,29 @@ struct Unsigned {
 };
 
 }  // namespace
+
+bool spans_planes(const Graph& graph, const Node& node) {
+  if (graph.in(node, 0).rank() != 5) return false;
+  const bool is_padded = node.ints("pads")[0] != 0 || node.ints("pads")[3] != 0;
+  return is_padded || node.ints("kernel_shape")[0] != 1 || node.ints("strides")[0] != 1;
+}
+
+std::optional<Winograd::Kept> winograd_for(const Cpu& cpu, const Graph& graph, const Node& node) {
+  const Value& weights = graph.in(node, 1);
+  const auto ends_in_two = [&](std::string_view key, int64_t size) {
+    const Shape& sizes = node.ints(key);
+    return sizes.size() > 1 && sizes.end()[-2] == size && sizes.back() == size;
+  };
+  if (!weights.constant || weights.bytes() == 0 || node.integer("group") != 1 ||
+      spans_planes(graph, node) || !ends_in_two("kernel_shape", 3) || !ends_in_two("strides", 1) ||
+      !ends_in_two("dilations", 1)) {
+    return {};
+  }
+  const int64_t channels = weights.dims[1].value;
+  const Winograd points = likely_points(cpu, graph, node);
+  if (points.pays(cpu)) return Winograd::Kept::points;
+  return channels >= cpu.simd.lanes ? std::optional(Winograd::Kept::taps) : std::nullopt;
+}
 
 Panels panels_of(const Cpu& cpu, const Graph& graph, const Node& node) {
   if (node.op != "Conv" && node.op != "MatMul" && node.op != "Gemm") return {};

@@ -1,9 +1,17 @@
 // Chooses the arithmetic of a Conv, MatMul or Gemm, and reads its left factor for that.
 #pragma once
 
+#include "kernels/winograd.hpp"
 #include "operators.hpp"
 
 namespace yoke::cpu {
+
+// Whether its window has three axes, and does more along the first than take one plane at a time.
+bool spans_planes(const Graph& graph, const Node& node);
+
+// How a float32 Conv keeps its weights for Winograd's algorithm, if it may use that. They are
+// packed once, so this cannot wait for the image's size.
+std::optional<Winograd::Kept> winograd_for(const Cpu& cpu, const Graph& graph, const Node& node);
 
 // Form::f32 for any other node. It follows from the graph alone, so that query can tell.
 Panels panels_of(const Cpu& cpu, const Graph& graph, const Node& node);

@@ -11,13 +11,6 @@
 namespace yoke::cpu {
 namespace {
 
-// Whether its window has three axes, and does more along the first than take one plane at a time.
-bool spans_planes(const Graph& graph, const Node& node) {
-  if (graph.in(node, 0).rank() != 5) return false;
-  const bool is_padded = node.ints("pads")[0] != 0 || node.ints("pads")[3] != 0;
-  return is_padded || node.ints("kernel_shape")[0] != 1 || node.ints("strides")[0] != 1;
-}
-
 bool has_vector_kernel(const Graph& graph, const Node& node) {
   const Value& in = graph.in(node, 0);
   const bool has_words =
@@ -37,32 +30,6 @@ Window window_of(const Graph& graph, const Node& node, const Binding& at) {
   const int64_t planes = axes.size() == 3 && !spans_planes(graph, node) ? axes[0].input : 1;
   return {at.size(dims[0]) * planes, at.size(dims[1]),
           axes.size() > 1 ? axes.end()[-2] : sdk::WindowAxis{}, axes.back()};
-}
-
-// The weights are packed once, so whether to keep points cannot wait for the image's size.
-// Quantized ones are never transformed: their sums may be ConvInteger's, which must be exact.
-std::optional<Winograd::Kept> winograd_for(const Builder& builder, const Node& node) {
-  const Value& weights = builder.graph().in(node, 1);
-  const auto ends_in_two = [&](std::string_view key, int64_t size) {
-    const Shape& sizes = node.ints(key);
-    return sizes.size() > 1 && sizes.end()[-2] == size && sizes.back() == size;
-  };
-  if (!weights.constant || weights.bytes() == 0 || node.integer("group") != 1 ||
-      spans_planes(builder.graph(), node) || !ends_in_two("kernel_shape", 3) ||
-      !ends_in_two("strides", 1) || !ends_in_two("dilations", 1)) {
-    return {};
-  }
-  const int64_t features = weights.dims[0].value, channels = weights.dims[1].value;
-  // Networks halve their images as they double their channels: 56 pixels at 64, 7 at 512.
-  const auto axis = [&](int index) {
-    const yoke_dim& dim = builder.graph().out(node).dims.end()[index];
-    const int64_t size = sdk::is_static(dim) ? dim.value : 56 * 64 / std::max(channels, features);
-    return sdk::WindowAxis{.output = std::max<int64_t>(size, 1)};
-  };
-  const Winograd points(builder.cpu(), {1, channels, axis(-2), axis(-1)}, features,
-                        Winograd::Kept::points);
-  if (points.pays(builder.cpu())) return Winograd::Kept::points;
-  return channels >= builder.cpu().simd.lanes ? std::optional(Winograd::Kept::taps) : std::nullopt;
 }
 
 std::optional<Head> conv_head(const Graph& graph, const Node& node) {
@@ -119,7 +86,7 @@ void lower_conv(Builder& builder, const Node& node) {
   if (!has_vector_kernel(graph, node)) return lower_general_conv(builder, node);
   const int64_t groups = node.integer("group");
   const Form form = panels_of(builder.cpu(), graph, node).form;
-  const auto winograd = form == Form::f32 ? winograd_for(builder, node) : std::nullopt;
+  const auto winograd = form == Form::f32 ? winograd_for(builder.cpu(), graph, node) : std::nullopt;
   const bool is_volume = spans_planes(graph, node);
   const auto filter_of = [=, &simd = builder.cpu().simd,
                           may_turn = sdk::is_real_constant(graph, node.input(1))](const Shape& s) {

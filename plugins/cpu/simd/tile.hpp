@@ -224,9 +224,10 @@ HWY_FLATTEN void multiply_tile(Pass& pass, int64_t row, float* stage) {
   const int64_t* run = pass.runs;
   const int64_t ahead_step = pass.ahead_step, panel_stride = pass.panel_stride;
   uintptr_t ahead = pass.ahead;
-  const auto words = [&](int v) {
-    return load(b + v / kTileVectors * panel_stride + v % kTileVectors * kLanes);
+  const auto place = [&](int v) {
+    return b + v / kTileVectors * panel_stride + v % kTileVectors * kLanes;
   };
+  const auto words = [&](int v) { return load(place(v)); };
   [[maybe_unused]] Vec scales[kVectors], offsets[kVectors];
   const auto add_part = [&](int64_t k, int part) {
     Vec weights[kVectors];
@@ -260,6 +261,12 @@ HWY_FLATTEN void multiply_tile(Pass& pass, int64_t row, float* stage) {
     for (const int64_t end = k + count; k != end; k += Dot::kStep, b += kWidth) {
       __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
       ahead += ahead_step;
+      if constexpr (kHasBlocks) {  // so much arithmetic lies between its loads that they come late
+        constexpr int64_t kLead = 512;
+        YOKE_UNROLL
+        for (int v = 0; v < kVectors; v += divide_up(kLineFloats, kLanes))
+          __builtin_prefetch(place(v) + kLead);
+      }
       YOKE_UNROLL
       for (int part = 0; part < Dot::kParts; ++part) {
         add_part(k, part);
