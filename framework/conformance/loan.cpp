@@ -32,6 +32,13 @@ std::mutex mutex;
 std::array<Slot, 2048> slots;
 size_t last_slot = 0;
 
+// Calls a function of the constant that a lent one's `source` is a copy of.
+template <auto kFunction, class... Arguments>
+yoke_status pass_on(const void* source, Arguments... arguments) {
+  const auto& real = *static_cast<const yoke_constant*>(source);
+  return (real.*kFunction)(real.source, arguments...);
+}
+
 void on_fault(int signal, siginfo_t* info, void* /*context*/) {
   const auto* address = static_cast<const std::byte*>(info->si_addr);
   for (const Slot& slot : slots) {
@@ -97,15 +104,10 @@ yoke_value Loan::copied(yoke_value value) {
   if (value.constant == nullptr) return value;
   yoke_constant* constant = copy(value.constant, 1);
   constant->source = copy(value.constant, 1);
-  constant->read = [](const void* source, size_t offset, size_t length, void* into,
-                      yoke_error* error) {
-    const auto& real = *static_cast<const yoke_constant*>(source);
-    return real.read(real.source, offset, length, into, error);
-  };
-  constant->digest = [](const void* source, uint64_t* digest, yoke_error* error) {
-    const auto& real = *static_cast<const yoke_constant*>(source);
-    return real.digest(real.source, digest, error);
-  };
+  constant->read = pass_on<&yoke_constant::read>;
+  constant->digest = pass_on<&yoke_constant::digest>;
+  constant->fingerprint = pass_on<&yoke_constant::fingerprint>;
+  constant->map = pass_on<&yoke_constant::map>;
   value.constant = constant;
   return value;
 }

@@ -208,6 +208,20 @@ void add_recurrent(Draft& d) {
           attributes, d.op == "LSTM" ? 3 : 2);
 }
 
+// Devices are offered these only with constant weights. The largest codes show a sum that
+// saturates.
+void add_integer_product(Draft& d) {
+  constexpr Range kCodes{-127, 127};
+  const int64_t depth = d.dice.pick({8, 3, 37}), columns = d.dice.pick({16, 5});
+  const bool is_conv = d.op == "ConvInteger";
+  const Name x =
+      d.input(is_conv ? Dimensions{d.varying(2), depth, 6, 7} : Dimensions{d.varying(5), depth},
+              d.type == DataType::uint8 ? Range{0, 255} : kCodes);
+  const Name w = d.weight(is_conv ? Sizes{columns, depth, 3, 3} : Sizes{depth, columns}, kCodes,
+                          DataType::int8);
+  d.apply({x, w, d.scalar(9)});
+}
+
 }  // namespace
 
 std::vector<Recipe> layer_recipes() {
@@ -217,6 +231,8 @@ std::vector<Recipe> layer_recipes() {
       {"Conv", kLayer, add_conv},
       {"MatMul", kLayer | kWideIntegers, add_matmul},
       {"Gemm", kLayer, add_gemm},
+      {"MatMulInteger", kBytes, add_integer_product},
+      {"ConvInteger", kBytes, add_integer_product},
       {"yoke.Attention", kFloats, add_attention},
       {"MaxPool", kLayer | kBytes | kMoves, add_pool},
       {"AveragePool", kLayer, add_pool},

@@ -64,6 +64,7 @@ bool atom_before(const std::shared_ptr<const Atom>& a, const std::shared_ptr<con
   return a->digest < b->digest;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a moved list fits its equal without allocating
 struct Term {
   Factors factors;  // none for the constant term
   int64_t coefficient;
