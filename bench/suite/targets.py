@@ -40,12 +40,12 @@ class Target:
             return None
         mean = geometric_mean(list(column.values()))
         worst = (max if self.at_most else min)(values, key=values.__getitem__)
-        if mean is None:
-            verdict = "incomplete"
-        elif self.holds(mean, self.mean) and self.holds(values[worst], self.each):
-            verdict = "met"
-        else:
+        if not self.holds(values[worst], self.each):
             verdict = "missed"
+        elif mean is None:
+            verdict = "incomplete"
+        else:
+            verdict = "met" if self.holds(mean, self.mean) else "missed"
         cells = [self.wanted(), number(mean), f"{number(values[worst])} ({worst})", verdict]
         return [self.name, *cells]
 
