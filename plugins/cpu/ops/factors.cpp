@@ -134,6 +134,7 @@ std::optional<Winograd::Kept> winograd_for(const Cpu& cpu, const Graph& graph, c
     const Shape& sizes = node.ints(key);
     return sizes.size() > 1 && sizes.end()[-2] == size && sizes.back() == size;
   };
+  // Quantized weights are never transformed: their sums may be ConvInteger's, which must be exact.
   if (!weights.constant || weights.bytes() == 0 || node.integer("group") != 1 ||
       spans_planes(graph, node) || !ends_in_two("kernel_shape", 3) || !ends_in_two("strides", 1) ||
       !ends_in_two("dilations", 1)) {

@@ -62,7 +62,9 @@ class Chain {
 
   const Value& value() const { return graph_.values[value_]; }
   int64_t column_axis() const { return axis_order(value().rank(), layout_).back(); }
-  int other_input(const Node& node) const { return node.input(node.input(0) == value_ ? 1 : 0); }
+  static int beside(const Node& node, int input) {
+    return node.input(node.input(0) == input ? 1 : 0);
+  }
   bool has_computed_bias() const { return bias_ >= 0 && !sdk::is_real_constant(graph_, bias_); }
   bool has_map() const { return activation_ && activation_->map != nullptr; }
   // Any form but float32 is sure to run on the tile.
@@ -102,7 +104,7 @@ class Chain {
   bool take_per_column(const Node& node) {
     const bool subtracts = node.op == "Sub" && node.input(0) == value_;
     if (node.op != "Add" && node.op != "Mul" && !subtracts) return false;
-    const int constant = other_input(node);
+    const int constant = beside(node, value_);
     if (activation_ || residual_ >= 0 || !rounding_.is_plain() || has_computed_bias() ||
         !is_per_column(constant)) {
       return false;
@@ -118,24 +120,22 @@ class Chain {
 
   bool shifts(const Node& node, int sum) const {
     return node.op == "Add" && !activation_ && residual_ < 0 && shift_ < 0 &&
-           is_per_column(node.input(node.input(0) == sum ? 1 : 0));
+           is_per_column(beside(node, sum));
   }
 
   bool take_shift(const Node& node) {
     if (rounding_.is_plain() || !shifts(node, value_)) return false;
-    shift_ = other_input(node);
+    shift_ = beside(node, value_);
     return true;
   }
 
   // What an Add of `sum` would take as its residual, codes if there are any; or -1.
   int residual_of(const Node& add, int sum) const {
     if (add.op != "Add" || activation_ || residual_ >= 0) return -1;
-    int other = add.input(add.input(0) == sum ? 1 : 0);
-    if (const Node* decoder = decoder_of(graph_, other)) {
-      other = decoder->input(0);
-    }
-    return groups_.precedes(other, first_) && graph_.values[other].dims == value().dims ? other
-                                                                                        : -1;
+    int other = beside(add, sum);
+    if (const Node* decoder = decoder_of(graph_, other)) other = decoder->input(0);
+    const bool fits = groups_.precedes(other, first_) && graph_.values[other].dims == value().dims;
+    return fits ? other : -1;
   }
 
   bool take_residual(const Node& node) {
@@ -143,7 +143,7 @@ class Chain {
     if (residual < 0) return false;
     residual_ = residual;
     residual_layout_ = layout_;
-    if (const int other = other_input(node); other != residual) {
+    if (const int other = beside(node, value_); other != residual) {
       residual_coding_ = coding_of(*decoder_of(graph_, other));
     }
     return true;
