@@ -3,6 +3,7 @@ include(GoogleTest)
 
 add_subdirectory(framework)
 add_subdirectory(fuzz)
+add_subdirectory(plugins/abi_1)
 add_subdirectory(plugins/cpu)
 add_subdirectory(plugins/mock)
 add_subdirectory(plugins/sim)
