@@ -1,14 +1,4 @@
 # libyoke. Each folder includes only those listed before it.
-find_package(Boost 1.74 REQUIRED CONFIG)
-find_package(nlohmann_json REQUIRED)
-find_package(yaml-cpp REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-pkg_check_modules(images REQUIRED IMPORTED_TARGET libexif stb)
-find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
-find_path(PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
-
 add_compile_options(${YOKE_FRAMEWORK_OPTIONS})
 
 set(sources)
@@ -20,17 +10,31 @@ endforeach()
 add_library(yoke SHARED ${sources})
 set_property(SOURCE devices/cache.cpp PROPERTY COMPILE_DEFINITIONS YOKE_VERSION="${PROJECT_VERSION}")
 add_library(yoke::yoke ALIAS yoke)
+# Until 1.0, each minor version has a C++ ABI of its own.
+set_target_properties(yoke PROPERTIES
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} INSTALL_RPATH "")
 target_compile_features(yoke PUBLIC cxx_std_20)
 target_compile_options(yoke PRIVATE -fno-semantic-interposition)
 target_link_options(yoke PRIVATE LINKER:-Bsymbolic-functions)
-target_include_directories(yoke PUBLIC include PRIVATE .)
-target_include_directories(yoke SYSTEM PRIVATE ${PROTOZERO_INCLUDE} ${XXHASH_INCLUDE})
+target_include_directories(yoke
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
+  PRIVATE .)
+target_include_directories(yoke SYSTEM PRIVATE ${PROTOZERO_INCLUDE})
 target_link_libraries(yoke PRIVATE
   yoke::plugin_sdk Boost::headers fmt::fmt nlohmann_json::nlohmann_json yaml-cpp TBB::tbb
-  PkgConfig::images PkgConfig::libzip PkgConfig::xxhash ${CMAKE_DL_LIBS})
-install(TARGETS yoke DESTINATION lib COMPONENT runtime)
-install(DIRECTORY include/ DESTINATION include COMPONENT development)
+  PkgConfig::libexif PkgConfig::stb PkgConfig::libzip PkgConfig::xxhash ${CMAKE_DL_LIBS})
+install(TARGETS yoke EXPORT yoke
+  LIBRARY DESTINATION lib COMPONENT runtime NAMELINK_COMPONENT development)
 install(FILES ../configs/deployment.schema.json DESTINATION share/yoke COMPONENT runtime)
+
+# The CMake package. The public headers include no other library's, so it has nothing to find.
+include(CMakePackageConfigHelpers)
+set(version ${CMAKE_CURRENT_BINARY_DIR}/yokeConfigVersion.cmake)
+write_basic_package_version_file(${version} COMPATIBILITY SameMinorVersion)
+install(EXPORT yoke NAMESPACE yoke:: FILE yokeConfig.cmake
+  DESTINATION lib/cmake/yoke COMPONENT development)
+install(FILES ${version} DESTINATION lib/cmake/yoke COMPONENT development)
+install(DIRECTORY include/ DESTINATION include COMPONENT development)
 
 # A program that libyoke starts to keep a plugin out of the user's process. It is installed beside
 # the plugins, and may reach libyoke's private headers.

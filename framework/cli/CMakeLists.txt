@@ -1,6 +1,4 @@
 # The `yoke` program, on the public API alone.
-find_package(CLI11 REQUIRED)
-
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(yoke_cli ${sources})
 set_target_properties(yoke_cli PROPERTIES OUTPUT_NAME yoke)

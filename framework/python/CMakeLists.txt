@@ -21,6 +21,7 @@ install(TARGETS yoke_python DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 # Links make <build>/python importable as it is, and keep it current as the sources change.
 file(MAKE_DIRECTORY ${package})
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
+file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${package}/lib SYMBOLIC)
 file(GLOB files CONFIGURE_DEPENDS yoke/*.py yoke/*.pyi yoke/py.typed)
 foreach(file IN LISTS files)
   cmake_path(GET file FILENAME name)

@@ -1,8 +1,4 @@
 # The CPU plugin. Its kernels are a library of their own, which the tests and benchmarks link too.
-find_package(hwy REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
-
 add_library(yoke_cpu_kernels STATIC
   kernels/attention.cpp
   kernels/convolution.cpp

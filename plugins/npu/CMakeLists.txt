@@ -1,8 +1,5 @@
 # The NPU plugin. Building it needs nothing of ONNX Runtime or of a vendor: both are loaded at run
 # time, from the user's own install.
-find_package(Threads REQUIRED)
-find_path(PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
-
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 yoke_ship_plugin(npu ${sources})
 target_include_directories(yoke_npu SYSTEM PRIVATE ${PROTOZERO_INCLUDE})

@@ -1,5 +1,4 @@
 # The mock, and forms of it that the host must refuse.
-find_package(Threads REQUIRED)
 foreach(name mock mock_future mock_no_entry mock_unresolved)
   yoke_add_plugin(${name} tests mock.c)
   target_link_libraries(yoke_${name} PRIVATE Threads::Threads)

@@ -1,5 +1,4 @@
 # The simulated device, with memory of its own and with the host's. It is never installed.
-find_package(Threads REQUIRED)
 add_library(yoke_sim_objects OBJECT device.cpp nodes.cpp program.cpp rounding.cpp)
 target_link_libraries(yoke_sim_objects PUBLIC yoke::plugin_sdk Threads::Threads ${CMAKE_DL_LIBS})
 foreach(name sim sim_shared)
