@@ -22,6 +22,11 @@ def build():
 
 
 @pytest.fixture
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
 def manifest(tmp_path):
     """Writes a manifest for one of the build's plugin libraries, and gives its path."""
 

@@ -5,10 +5,13 @@ import os
 import numpy as np
 import onnx
 import yoke
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
+
+FLOAT, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
+MICROSOFT = {"domain": "com.microsoft"}
 
 
 class Net:
@@ -56,9 +59,13 @@ class Net:
         return add
 
     def model(self, *outputs):
-        ports = [helper.make_empty_tensor_value_info(name) for name in outputs]
+        """Each output is a name, or a list of them as a node with several gives."""
+        names = [name for x in outputs for name in ([x] if isinstance(x, str) else x)]
+        ports = [helper.make_empty_tensor_value_info(name) for name in names]
         graph = helper.make_graph(self.nodes, "test", self.inputs, ports, self.initializers)
         opsets = [helper.make_opsetid("", self.opset)]
+        if any(node.domain == "com.microsoft" for node in self.nodes):
+            opsets.append(helper.make_opsetid("com.microsoft", 1))
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def bytes(self, *outputs):
@@ -67,6 +74,40 @@ class Net:
     def save(self, path, *outputs, **options):
         onnx.save(self.model(*outputs), path, **options)
         return path
+
+
+def body(net, build, **inputs):
+    """A subgraph with inputs of those names and types. `build` may use the outer graph's values."""
+    outer, net.nodes = net.nodes, []
+    net.scope += 1
+    outputs = build(*inputs)
+    outputs = [outputs] if isinstance(outputs, str) else outputs
+    outputs = [net.Identity(name) for name in outputs]
+    nodes, net.nodes = net.nodes, outer
+    net.scope += 1
+    ports = [
+        helper.make_tensor_value_info(name, kind, [] if kind in (INT64, BOOL) else None)
+        for name, kind in inputs.items()
+    ]
+    results = [helper.make_empty_tensor_value_info(name) for name in outputs]
+    return helper.make_graph(nodes, "body", ports, results)
+
+
+def with_symbolic_sizes(given):
+    model = onnx.ModelProto()
+    model.CopyFrom(given)
+    for i, port in enumerate(model.graph.input):
+        for axis, dim in enumerate(port.type.tensor_type.shape.dim):
+            dim.dim_param = f"d{i}_{axis}"
+    return model
+
+
+def on_cpu(model, feeds):
+    return yoke.Session(model, devices=["cpu"]).run(None, feeds)
+
+
+def run(net, *outputs):
+    return on_cpu(net.bytes(*outputs), net.feeds)
 
 
 def reference(model, feeds):
@@ -82,9 +123,13 @@ def checked_run(model, feeds):
     """Runs a yoke.Model, whose saved form must be valid and give the same in ONNX Runtime."""
     content = model.to_bytes()
     onnx.checker.check_model(content, full_check=True)
-    results = yoke.Session(model, devices="cpu").run(None, feeds)
+    results = on_cpu(model, feeds)
     assert_same(results, reference(content, feeds))
     return results
+
+
+def relative_error(given, expected):
+    return np.linalg.norm(given - expected) / np.linalg.norm(expected)
 
 
 def assert_same(given, expected, tolerance=1e-4, floor=1e-6):

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
+from nets import Net
+
 rng = np.random.default_rng(0)
 INT64_MAX, INT64_MIN = 2**63 - 1, -(2**63)
 BIG = 2**53 + 1  # no float holds it
@@ -25,6 +27,20 @@ class Case:
     outputs: int = 1
     cpu_only: bool = False
     attributes: dict = field(default_factory=dict)
+
+
+def build(case, symbolic):
+    net = Net(case.opset)
+    operands = []
+    for i, operand in enumerate(case.operands):
+        if isinstance(operand, Fed):
+            dims = [f"d{i}_{axis}" for axis in range(operand.array.ndim)]
+            if case.op == "GatherND" and i == 1:
+                dims[-1] = operand.array.shape[-1]  # it decides the result's rank
+            operand = net.input(operand.array, dims if symbolic else None)
+        operands.append(operand)
+    results = getattr(net, case.op)(*operands, outputs=case.outputs, **case.attributes)
+    return net.bytes(results), net.feeds
 
 
 def w(*shape):

@@ -1,10 +1,11 @@
-"""Builds QDQ models whose scales are powers of two, so that float32 computes them exactly."""
+"""Builds quantized models, and reads the layers off their graphs."""
 
 import functools
 
 import numpy as np
 import pytest
 import yoke
+from onnx import numpy_helper
 
 from nets import Net
 
@@ -12,6 +13,8 @@ ISAS = ["auto", "avx512", "avx2_vnni", "avx2", "baseline"]
 
 
 class QuantizedNet(Net):
+    """Its scales are powers of two, so that float32 computes them exactly."""
+
     def __init__(self, shape, signed=False, seed=0, dims=None):
         super().__init__(seed=seed)
         self.type = np.int8 if signed else np.uint8
@@ -48,6 +51,39 @@ class QuantizedNet(Net):
         weights = self.codes(shape, 0, unsigned, np.prod(shape[1:]))
         attributes.setdefault("pads", [size // 2 for size in kernel] * 2)
         return self.Conv(x, weights, self.bias(features), group=group, **attributes)
+
+
+def codes(net, *shape, dtype=np.uint8):
+    limits = np.iinfo(dtype)
+    return np.asarray(net.rng.integers(limits.min, limits.max + 1, shape), dtype)
+
+
+def scales(net, *shape):
+    return np.asarray(net.rng.uniform(0.01, 0.02, shape), np.float32)
+
+
+def ops(graph):
+    return [node.op_type for node in graph.node]
+
+
+def layers(graph):
+    """For each product that reads dequantized constants: its operator, the codes and their axis."""
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    restoring = {
+        node.output[0]: node
+        for node in graph.node
+        if node.op_type == "DequantizeLinear" and all(name in constants for name in node.input)
+    }
+    found = []
+    for node in graph.node:
+        if node.op_type in ("Conv", "Gemm", "MatMul") and node.input[1] in restoring:
+            weights = restoring[node.input[1]]
+            axis = {a.name: a.i for a in weights.attribute}.get("axis", 1)
+            is_by_tensor = constants[weights.input[1]].size == 1
+            found.append(
+                (node.op_type, constants[weights.input[0]], None if is_by_tensor else axis)
+            )
+    return found
 
 
 def cpu(isa):

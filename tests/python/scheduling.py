@@ -1,4 +1,6 @@
-"""Models and questions that the scheduler's tests share."""
+"""Models for the scheduler's tests, and questions about a session's plan."""
+
+import re
 
 import numpy as np
 
@@ -39,3 +41,23 @@ def placed(session):
 
 def used(session):
     return set(placed(session).values())
+
+
+def fusions(session):
+    """The operators that nodes were fused into."""
+    reasons = [node["reason"] for node in session.explain()["nodes"]]
+    return {reason.split("fused into ")[1] for reason in reasons if "fused into" in reason}
+
+
+def preferring(device):
+    """The options that give a device all that it accepts, and the CPU the rest."""
+    return {"devices": list(dict.fromkeys([device, "cpu"])), "strategy": "first_accepts"}
+
+
+def untimed(plan):
+    """A plan or its text without the times, which change when a busy device is measured again."""
+    if isinstance(plan, dict):
+        return {key: untimed(x) for key, x in plan.items() if not key.endswith("_us")}
+    if isinstance(plan, list):
+        return [untimed(x) for x in plan]
+    return re.sub(r" *[\d.]+ [mu]?s\b", "", plan) if isinstance(plan, str) else plan

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import yoke
 
-from nets import Net, assert_same, reference
+from nets import Net, assert_same, on_cpu, reference
 
 rng = np.random.default_rng(0)
 BIG = 2**53 + 1  # no float holds it
@@ -27,11 +27,7 @@ def one_node(op, first, *rest, opset=21, outputs=1, **attributes):
     first = np.asarray(first)
     x = net.input(first, [f"d{i}" for i in range(first.ndim)])
     y = getattr(net, op)(x, *rest, outputs=outputs, **attributes)
-    return net.bytes(*([y] if outputs == 1 else y)), net.feeds
-
-
-def run(model, feeds):
-    return yoke.Session(model, devices=["cpu"]).run(None, feeds)
+    return net.bytes(y), net.feeds
 
 
 def case(op, *operands, **attributes):
@@ -69,7 +65,7 @@ def case(op, *operands, **attributes):
 )
 def test_as_onnx_runtime(op, operands, attributes):
     model, feeds = one_node(op, *operands, **attributes)
-    assert_same(run(model, feeds), reference(model, feeds), floor=1e-5)
+    assert_same(on_cpu(model, feeds), reference(model, feeds), floor=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -101,7 +97,7 @@ def test_as_onnx_runtime(op, operands, attributes):
     ],
 )
 def test_as_specified(op, operands, attributes, expected):
-    assert run(*one_node(op, *operands, **attributes))[0].tolist() == expected
+    assert on_cpu(*one_node(op, *operands, **attributes))[0].tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -134,14 +130,14 @@ def test_as_specified(op, operands, attributes, expected):
 )
 def test_bad_input(op, operands, attributes, message):
     with pytest.raises(yoke.Error, match=message):
-        run(*one_node(op, *operands, **attributes))
+        on_cpu(*one_node(op, *operands, **attributes))
 
 
 def test_a_negative_size_that_is_fed_names_its_node():
     net = Net()
     y = net.Expand(net.input(w(1), ["n"]), net.input([-7]), name="grow")
     with pytest.raises(yoke.Error, match=r'"grow".*size is negative'):
-        run(net.bytes(y), net.feeds)
+        on_cpu(net.bytes(y), net.feeds)
 
 
 def test_a_decomposition_waits_for_every_rank_that_its_parts_need():
@@ -149,12 +145,12 @@ def test_a_decomposition_waits_for_every_rank_that_its_parts_need():
     x, scale, bias = w(1, 2, 3), w(2, 1, 1), w(2)
     y, _ = net.CausalConvWithState(net.input(x), scale, net.input(bias), outputs=2)
     net.inputs[1].type.tensor_type.ClearField("shape")
-    assert_same(run(net.bytes(y), net.feeds), [x * scale[:, 0] + bias[:, None]])
+    assert_same(on_cpu(net.bytes(y), net.feeds), [x * scale[:, 0] + bias[:, None]])
 
 
 @pytest.mark.parametrize(("x", "count"), [(0.0, 0), (2.0, 1)])
 def test_a_scalar_has_no_coordinates(x, count):
-    assert run(*one_node("NonZero", np.float32(x)))[0].shape == (0, count)
+    assert on_cpu(*one_node("NonZero", np.float32(x)))[0].shape == (0, count)
 
 
 @pytest.mark.parametrize("size", [1, 7, 12])
@@ -175,14 +171,14 @@ def test_instance_norm_after_a_convolution(shape):
     channels = shape[1]
     x = net.Conv(net.input(w(*shape)), w(channels, channels, *[1] * (len(shape) - 2)))
     model = net.bytes(net.InstanceNormalization(x, w(channels), w(channels)))
-    assert_same(run(model, net.feeds), reference(model, net.feeds))
+    assert_same(on_cpu(model, net.feeds), reference(model, net.feeds))
 
 
 def test_group_norm_of_opset_18_scales_each_group():
     x, scale, bias = w(2, 6, 5), w(3), w(3)
     old = one_node("GroupNormalization", x, scale, bias, num_groups=3, opset=18)
     new = one_node("GroupNormalization", x, scale.repeat(2), bias.repeat(2), num_groups=3)
-    assert_same(run(*old), reference(*new))
+    assert_same(on_cpu(*old), reference(*new))
 
 
 def test_batch_norm_of_opset_9_trains_if_it_gives_statistics():
@@ -190,7 +186,7 @@ def test_batch_norm_of_opset_9_trains_if_it_gives_statistics():
     node = one_node("BatchNormalization", x, scale, bias, mean, variance, opset=9, outputs=5)
     y = (x - x.mean(0)) / np.sqrt(x.var(0) + 1e-5) * scale + bias
     running = [0.9 * mean + 0.1 * x.mean(0), 0.9 * variance + 0.1 * x.var(0)]
-    assert_same(run(*node), [y, *running, x.mean(0), x.var(0)])
+    assert_same(on_cpu(*node), [y, *running, x.mean(0), x.var(0)])
 
 
 @pytest.mark.parametrize("length", [1, 2, 17, 20, 64, math.prod([3, 7, 11, 13]), 2 * 509])
@@ -199,7 +195,7 @@ def test_dft_of_any_length(length):
     x = parts[..., 0] + 1j * parts[..., 1]
 
     def check(given, expected, **attributes):
-        (y,) = run(*one_node("DFT", given, length, 1, **attributes))
+        (y,) = on_cpu(*one_node("DFT", given, length, 1, **attributes))
         np.testing.assert_allclose(y @ [1, 1j][: y.shape[-1]], expected, atol=1e-10)
 
     check(parts, np.fft.fft(x, length, 1))

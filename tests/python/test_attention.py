@@ -5,7 +5,7 @@ import pytest
 import yoke
 from onnx.reference import ReferenceEvaluator
 
-from nets import Net, assert_same
+from nets import Net, assert_same, on_cpu
 
 
 def symbolic(net, *shape, dims):
@@ -40,7 +40,7 @@ def test_a_hidden_row_is_zero_but_a_nan_shows():
     q, k, v = (net.input(net.random(1, 1, 3, 4)) for _ in range(3))
     net.feeds[q][0, 0, 2, 0] = np.nan
     y = net.Attention(q, k, v, np.tri(3, k=-1, dtype=bool))
-    ((rows,),) = yoke.Session(net.bytes(y), devices=["cpu"]).run(None, net.feeds)[0]
+    ((rows,),) = on_cpu(net.bytes(y), net.feeds)[0]
     assert_same([rows], [np.float32([[0] * 4, net.feeds[v][0, 0, 0], [np.nan] * 4])])
 
 
@@ -48,7 +48,7 @@ def test_a_mask_of_one_column_broadcasts_in_opset_23():
     net = Net(opset=23)
     q, k, v = (net.input(net.random(1, 1, 3, 4)) for _ in range(3))
     outputs = net.Attention(q, k, v, net.random(3, 1)), net.Attention(q, k, v)
-    masked, plain = yoke.Session(net.bytes(*outputs), devices=["cpu"]).run(None, net.feeds)
+    masked, plain = on_cpu(net.bytes(*outputs), net.feeds)
     assert_same([masked], [plain])
 
 
@@ -92,4 +92,4 @@ def test_bad_input(op, operands, attributes, message):
     inputs = [net.input(net.random(*x) if isinstance(x, tuple) else x) for x in operands]
     model = net.bytes(getattr(net, op)(*inputs, **attributes))
     with pytest.raises(yoke.Error, match=message):
-        yoke.Session(model, devices=["cpu"]).run(None, net.feeds)
+        on_cpu(model, net.feeds)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import subprocess
 import sys
 import zipfile
@@ -14,37 +13,12 @@ import pytest
 import yoke
 from onnx import helper
 
+from command import fail, launch, on_a_terminal, report, succeed
+from digits import DIGITS, MODEL, SAMPLES, SPLIT
 from nets import reference
+from scheduling import untimed
 
-PROGRAM = Path(yoke.__file__).parent / "bin" / "yoke"
-DIGITS = Path(__file__).parents[2] / "examples" / "digits"
-MODEL = DIGITS / "digits.onnx"
-SPLIT = DIGITS / "deploy.yaml"
-SAMPLES = DIGITS / "samples.npz"
-
-
-def launch(*arguments):
-    command = [PROGRAM, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300)
-
-
-def succeed(*arguments):
-    result = launch(*arguments)
-    assert (result.returncode, result.stderr) == (0, "")
-    return result.stdout
-
-
-def report(*arguments):
-    return json.loads(succeed(*arguments, "--json"))
-
-
-def fail(*arguments):
-    """Gives the one line that a failure prints."""
-    result = launch(*arguments)
-    assert result.returncode in (1, 2)
-    assert result.stdout == ""
-    (line,) = result.stderr.splitlines()
-    return line
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 
 
 def save_echo(dtype=np.float32, **shapes):
@@ -58,11 +32,6 @@ def save_echo(dtype=np.float32, **shapes):
     )
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), "echo.onnx")
     return "echo.onnx"
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +86,7 @@ def test_nodes_lists_every_node(command):
     ids=["file", "flags", "flags in YAML"],
 )
 def test_explain_agrees_with_python(arguments):
-    assert report("explain", *arguments) == yoke.Session(config=SPLIT).explain()
+    assert untimed(report("explain", *arguments)) == untimed(yoke.Session(config=SPLIT).explain())
 
 
 def test_a_flag_replaces_the_files_key():
@@ -290,11 +259,7 @@ def test_bench_reports_every_figure():
 
 
 def test_progress_shows_on_a_terminal_and_is_erased():
-    screen, terminal = pty.openpty()
-    subprocess.run([PROGRAM, "explain", MODEL], stdout=subprocess.PIPE, stderr=terminal, check=True)
-    shown = os.read(screen, 4096)
-    os.close(screen)
-    os.close(terminal)
+    shown, _ = on_a_terminal("explain", MODEL)
     assert b"Compiling" in shown
     assert shown.endswith(b"\r\x1b[K")
 

@@ -13,16 +13,15 @@ import pytest
 import yaml
 
 from bench.scheduler.simulated import Simulated
-from test_cli import MODEL, SAMPLES, fail, report, succeed
+from command import fail, report, succeed
+from digits import MODEL, SAMPLES
+from scheduling import untimed
+
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 
 NODES = [node.name for node in onnx.load(MODEL).graph.node]
 AWKWARD = ["</title><script>alert(1)</script>", "a[0]", "a0", "*", "<<", "no", 'é & "x": y #z']
 QUICKLY = ["--runs", "7", "--warmup", "1"]
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
@@ -70,8 +69,8 @@ def rows_of(trace):
 def test_explain_saves_what_it_would_print():
     succeed("explain", MODEL, "-o", "plan.json")
     succeed("explain", MODEL, "-o", "plan.TXT", "--nodes")
-    assert json.loads(Path("plan.json").read_text()) == report("explain", MODEL)
-    assert Path("plan.TXT").read_text() == succeed("explain", MODEL, "--nodes")
+    assert untimed(json.loads(Path("plan.json").read_text())) == untimed(report("explain", MODEL))
+    assert untimed(Path("plan.TXT").read_text()) == untimed(succeed("explain", MODEL, "--nodes"))
 
 
 def test_the_picture_has_every_partition_and_keeps_names_as_text(awkward, two_devices):

@@ -1,9 +1,7 @@
 """`yoke quantize`, run as a user would."""
 
 import os
-import pty
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +9,9 @@ import pytest
 import yoke
 from PIL import Image
 
-from nets import Net, reference
-from test_cli import MODEL, PROGRAM, SAMPLES, fail, report, succeed
+from command import fail, on_a_terminal, report, succeed
+from digits import MODEL, SAMPLES
+from nets import Net, reference, relative_error
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +31,7 @@ def test_the_report_and_a_saved_calibration():
     assert [node["name"] for node in told["nodes"]] == yoke.quantizable_nodes(MODEL)
     feeds = [{"image": np.load(path)[None]} for path in Path("samples").iterdir()]
     pairs = [(reference(result, x)[0], reference(MODEL, x)[0]) for x in feeds]
-    worst = max(np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in pairs)
+    worst = max(relative_error(a, b) for a, b in pairs)
     assert worst < 0.05
     assert told["errors"][0]["worst"] == pytest.approx(worst, abs=0.005)
 
@@ -104,10 +103,5 @@ def test_a_failure_writes_nothing(arguments, message):
 
 
 def test_progress_shows_on_a_terminal():
-    screen, terminal = pty.openpty()
-    command = [PROGRAM, "quantize", "digits.onnx", "samples"]
-    subprocess.run(command, stdout=subprocess.PIPE, stderr=terminal, check=True)
-    shown = os.read(screen, 4096)
-    os.close(screen)
-    os.close(terminal)
+    shown, _ = on_a_terminal("quantize", "digits.onnx", "samples")
     assert b"Calibrating: 4 of 4" in shown

@@ -4,16 +4,14 @@ import json
 import os
 import struct
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 import yoke
 
+from digits import DIGITS
 from nets import Net, assert_same, reference
 from weighty import PROGRAM, Weighty, flip, mapped_kib
-
-DIGITS = Path(__file__).parents[2] / "examples/digits"
 
 
 @pytest.fixture

@@ -10,8 +10,9 @@ import pytest
 import yaml
 import yoke
 
+from digits import DIGITS
+
 ROOT = Path(__file__).parents[2]
-DIGITS = ROOT / "examples" / "digits"
 EXAMPLES = [*sorted((ROOT / "configs").glob("*.yaml")), DIGITS / "deploy.yaml"]
 SCHEMA = json.loads((ROOT / "configs" / "deployment.schema.json").read_text())
 VALIDATOR = jsonschema.Draft7Validator(SCHEMA)

@@ -2,24 +2,18 @@
 
 import json
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
 import yoke
 
-YOKE = Path(yoke.__file__).parent / "bin/yoke"
+from command import launch, succeed
+
 FEW = ["--types", "float32", "--cases", "2", "--graphs", "1"]
-
-
-def run(*arguments):
-    command = [YOKE, "check-plugin", *arguments]
-    return subprocess.run(command, capture_output=True, text=True)
 
 
 def check(*arguments):
     """The checks by name, and the details of those that failed."""
-    process = run(*arguments, "--json")
+    process = launch("check-plugin", *arguments, "--json")
     report = json.loads(process.stdout)
     checks = {check["name"]: check for check in report["checks"]}
     failed = {name: c["detail"] for name, c in checks.items() if c["result"] == "failed"}
@@ -121,7 +115,7 @@ def test_the_suite_goes_on_after_a_crash_and_saves_its_case(faulty, tmp_path):
     assert checks["Mul"]["model"].startswith("Mul(float32[")
     assert {"Add", "Relu", "random graphs", "exit"} <= passed(checks)
     assert sorted(path.name for path in saved.iterdir()) == ["Mul.npz", "Mul.onnx"]
-    subprocess.run([YOKE, "run", saved / "Mul.onnx", saved / "Mul.npz"], check=True)
+    succeed("run", saved / "Mul.onnx", saved / "Mul.npz")
 
 
 def test_the_suite_gives_up_after_three_crashes(faulty):
@@ -131,7 +125,7 @@ def test_the_suite_gives_up_after_three_crashes(faulty):
 
 
 def test_another_major_version_is_refused_by_name(manifest):
-    process = run(manifest("future", "tests/libyoke_mock_future.so"))
+    process = launch("check-plugin", manifest("future", "tests/libyoke_mock_future.so"))
     assert process.returncode == 1
     assert re.search("FAILED.*libyoke_mock_future.so .* ABI version 99", process.stdout)
     assert process.stderr == "yoke: future failed 1 check\n"
@@ -147,6 +141,6 @@ def test_another_major_version_is_refused_by_name(manifest):
     ],
 )
 def test_a_bad_request_is_one_message(arguments, message):
-    process = run(*arguments)
+    process = launch("check-plugin", *arguments)
     assert (process.returncode, process.stdout) == (1, "")
     assert message in process.stderr

@@ -3,35 +3,14 @@
 import numpy as np
 import pytest
 import yoke
-from onnx import TensorProto, helper
 
-from nets import Net, assert_same, reference
-
-FLOAT, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
-
-
-def body(net, build, **inputs):
-    """A subgraph with inputs of those names and types. `build` may use the outer graph's values."""
-    outer, net.nodes = net.nodes, []
-    net.scope += 1
-    outputs = build(*inputs)
-    outputs = [outputs] if isinstance(outputs, str) else outputs
-    outputs = [net.Identity(name) for name in outputs]
-    nodes, net.nodes = net.nodes, outer
-    net.scope += 1
-    ports = [
-        helper.make_tensor_value_info(name, kind, [] if kind in (INT64, BOOL) else None)
-        for name, kind in inputs.items()
-    ]
-    results = [helper.make_empty_tensor_value_info(name) for name in outputs]
-    return helper.make_graph(nodes, "body", ports, results)
+from nets import BOOL, FLOAT, INT64, Net, assert_same, body, reference
+from scheduling import preferring
 
 
 def check(net, outputs, runs, device="cpu", **options):
-    model = net.bytes(*([outputs] if isinstance(outputs, str) else outputs))
-    session = yoke.Session(
-        model, devices=list(dict.fromkeys([device, "cpu"])), strategy="first_accepts", **options
-    )
+    model = net.bytes(outputs)
+    session = yoke.Session(model, **preferring(device), **options)
     for arrays in runs:
         feeds = {name: np.asarray(array) for name, array in zip(net.feeds, arrays, strict=True)}
         assert_same(session.run(None, feeds), reference(model, feeds))

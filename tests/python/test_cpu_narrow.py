@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import yoke
 
-from nets import assert_same, reference
+from nets import assert_same, reference, relative_error
 from quantized_nets import ISAS, QuantizedNet, open_on
 
 
@@ -145,7 +145,7 @@ def test_weights_alone_are_quantized(dtype, transposed, along_depth, block, isa)
     for x in (net.x, net.x[:1]):
         expected = x @ ((codes - spread(zeros)) * spread(scales))
         (given,) = session.run(None, {"x": x})
-        assert np.linalg.norm(given - expected) < 1e-5 * np.linalg.norm(expected)
+        assert relative_error(given, expected) < 1e-5
 
 
 def float_net():
@@ -177,7 +177,7 @@ def test_bfloat16_rounds_the_factors_of_products(precision):
     net, model = float_net()
     session = open_on("auto", model, precision=precision)
     (given,), (expected,) = session.run(None, net.feeds), reference(model, net.feeds)
-    assert 1e-4 < np.linalg.norm(given - expected) / np.linalg.norm(expected) < 1e-2
+    assert 1e-4 < relative_error(given, expected) < 1e-2
     narrow = [name for name, used in arithmetic(session).items() if used == "bfloat16"]
     assert sum(name.startswith(("Conv", "MatMul")) for name in narrow) == 7
 
@@ -195,7 +195,7 @@ def test_float32_is_kept_and_the_plan_says_why(isa, options, remark):
     net, model = float_net()
     session = open_on(isa, model, **options)
     (given,), (expected,) = session.run(None, net.feeds), reference(model, net.feeds)
-    assert np.linalg.norm(given - expected) < 1e-5 * np.linalg.norm(expected)
+    assert relative_error(given, expected) < 1e-5
     assert not any(arithmetic(session).values())
     assert remark is None or remark in " ".join(session.explain()["notes"])
 

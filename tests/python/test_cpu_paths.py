@@ -2,14 +2,8 @@
 
 import numpy as np
 import pytest
-import yoke
 
-from nets import Net, assert_same, reference
-
-
-def run(net, *outputs):
-    return yoke.Session(net.bytes(*outputs), devices=["cpu"]).run(None, net.feeds)
-
+from nets import Net, assert_same, reference, run
 
 ON_IMAGES = {
     "slice": lambda net, x: [net.Slice(x, [1, 2, 3], [2, 30, -1], [0, 1, 3])],

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 import yoke
 
-from nets import Net, assert_same
-from test_control_flow import BOOL, FLOAT, INT64, body
+from nets import BOOL, FLOAT, INT64, Net, assert_same, body
 
 
 def test_a_kernel_between_other_nodes(device):

@@ -7,11 +7,9 @@ import numpy as np
 import pytest
 import yoke
 
+from digits import DIGITS, MODEL, SPLIT
 from nets import reference
-
-DIGITS = Path(__file__).parents[2] / "examples" / "digits"
-MODEL = DIGITS / "digits.onnx"
-SPLIT = DIGITS / "deploy.yaml"
+from scheduling import untimed
 
 
 def devices_used(session):
@@ -31,8 +29,8 @@ def test_the_example_is_split_and_right():
 def test_keywords_mean_what_the_keys_do():
     placement = {"/features/*": "opencl", "/classifier/*": "cpu"}
     by_keyword = yoke.Session(MODEL, devices=["opencl", "cpu"], placement=placement)
-    assert by_keyword.explain() == yoke.Session(config=SPLIT).explain()
-    assert by_keyword.explain() == yoke.Session(SPLIT).explain()
+    for by_file in yoke.Session(config=SPLIT), yoke.Session(SPLIT):
+        assert untimed(by_keyword.explain()) == untimed(by_file.explain())
 
 
 def test_a_keyword_replaces_the_files_key():

@@ -13,8 +13,9 @@ import yoke
 from onnx import helper, numpy_helper, parser
 from yoke import Model, Node
 
+from command import report, succeed
+from digits import MODEL, SAMPLES
 from nets import assert_same, checked_run, reference
-from test_cli import MODEL, SAMPLES, report, succeed
 
 RNG = np.random.default_rng(0)
 W = RNG.standard_normal((16, 32), np.float32)

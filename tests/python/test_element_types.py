@@ -11,8 +11,8 @@ import yoke
 from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test import BackendTest
 
-from nets import Net, reference
-from test_cli import fail, report, succeed
+from command import fail, report, succeed
+from nets import Net, on_cpu, reference
 
 SMALL_FLOATS = [
     *("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"),
@@ -27,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 def run(model, feeds):
     content = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
-    return yoke.Session(content, devices=["cpu"]).run(None, feeds)
+    return on_cpu(content, feeds)
 
 
 def cast(x, dtype, **attributes):

@@ -5,9 +5,8 @@ import pytest
 import yoke
 
 from bench.scheduler.simulated import Simulated
-from nets import Net, reference
-from test_cli import fail, succeed
-from test_control_flow import BOOL, FLOAT, INT64, body
+from command import fail, succeed
+from nets import BOOL, FLOAT, INT64, Net, body, reference, relative_error
 
 NAMES = ["/a/fc[0]", "/a/fc0", "[b]*", "op:Gemm", "x, y", "123"]
 
@@ -29,7 +28,7 @@ def products():
 
 def are_exact(outputs, model, feeds):
     pairs = zip(outputs, reference(model, feeds), strict=True)
-    return [np.linalg.norm(a - b) < 1e-5 * np.linalg.norm(b) for a, b in pairs]
+    return [relative_error(a, b) < 1e-5 for a, b in pairs]
 
 
 def kept(outputs, products):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import yoke
 
-from nets import Net, assert_same, reference
+from nets import Net, assert_same, on_cpu, reference
 
 RNG = np.random.default_rng(0)
 
@@ -37,7 +37,7 @@ def build(given, symbolic):
     results = getattr(net, op)(
         *[operand(i, x) for i, x in enumerate(operands)], outputs=outputs, **attributes
     )
-    return net.bytes(*([results] if outputs == 1 else results)), net.feeds
+    return net.bytes(results), net.feeds
 
 
 def run(given, symbolic=True, devices=("cpu",)):
@@ -193,7 +193,7 @@ def test_pad_between_convolutions(mode):
     y = net.Conv(net.input(net.random(2, 3, 9, 8)), net.random(5, 3, 3, 3))
     y = net.Conv(net.Pad(y, [0, 1, 2, 1, 0, 0, 1, 3], mode=mode), net.random(4, 6, 3, 3))
     model = net.bytes(y)
-    given = yoke.Session(model, devices=["cpu"]).run(None, net.feeds)
+    given = on_cpu(model, net.feeds)
     assert_same(given, reference(model, net.feeds))
 
 
@@ -202,7 +202,7 @@ def test_scatter_leaves_data_that_is_read_again():
     x = net.Neg(net.input(net.random(4, 3)))
     once = net.ScatterND(x, [[1]], net.random(1, 3))
     model = net.bytes(net.Add(x, net.ScatterND(once, [[2]], net.random(1, 3))))
-    given = yoke.Session(model, devices=["cpu"]).run(None, net.feeds)
+    given = on_cpu(model, net.feeds)
     assert_same(given, reference(model, net.feeds))
 
 
@@ -226,7 +226,7 @@ def test_sizes_from_a_truncating_division_stay_short():
     for _ in range(40):
         y = net.Add(net.Reshape(y, shape), net.Reshape(net.Neg(y), shape))
     model = net.bytes(y)
-    given = yoke.Session(model, devices=["cpu"]).run(None, net.feeds)
+    given = on_cpu(model, net.feeds)
     assert_same(given, reference(model, net.feeds))
 
 

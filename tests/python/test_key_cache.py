@@ -9,6 +9,7 @@ from onnx import helper
 
 from bench.scheduler.simulated import Simulated
 from nets import Net, assert_same, reference
+from scheduling import preferring
 
 HEADS, GROUP, DEPTH = 3, 2, 24
 PASTS, PRESENTS = ["past.k", "past.v"], ["present.k", "present.v"]
@@ -38,9 +39,7 @@ class Decoder:
         y, *presents = self.fused() if form == "fused" else self.loose()
         for present, name in zip(presents, PRESENTS, strict=True):
             net.nodes.append(helper.make_node("Identity", [present], [name]))
-        model = net.model(y, *PRESENTS)
-        model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-        self.model = model.SerializeToString()
+        self.model = net.bytes(y, *PRESENTS)
 
     def fused(self):
         return self.net.GroupQueryAttention(
@@ -125,7 +124,7 @@ def test_heads_that_queries_share_are_not_copied(form, copies):
 @pytest.mark.parametrize("form", ["in a row", "fused"])
 def test_shared_heads_on_any_device(form, device):
     decoder = Decoder(form)
-    session = decoder.start(devices=list({device: 0, "cpu": 0}), strategy="first_accepts")
+    session = decoder.start(**preferring(device))
     decoder.step(session, decoder.step(session, decoder.empty(), 5))
 
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import yoke
 
-from nets import Net, assert_same, reference
-from test_control_flow import BOOL, FLOAT, INT64, body, check
+from nets import BOOL, FLOAT, INT64, Net, assert_same, body, reference
+from scheduling import preferring
+from test_control_flow import check
 
 VECTORS = [np.array(x, np.float32) for x in ([1, 0, -2, 1, 3], [0, 0], [4], [-1, 2, 2, 0, 5, 6])]
 
@@ -48,9 +49,7 @@ def test_as_an_output_twice(device):
     x = net.input(VECTORS[0], ["n"])
     found = net.NonZero(x)
     model = net.bytes(found, found, net.Identity(found), net.NonZero(x))
-    session = yoke.Session(
-        model, devices=list(dict.fromkeys([device, "cpu"])), strategy="first_accepts"
-    )
+    session = yoke.Session(model, **preferring(device))
     first = session.run(None, net.feeds)
     session.run(None, {x: VECTORS[3]})
     assert_same(first, [np.array([[0, 2, 3, 4]])] * 4)

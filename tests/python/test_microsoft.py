@@ -4,30 +4,19 @@ import ml_dtypes
 import numpy as np
 import pytest
 import yoke
-from onnx import helper
 
-from nets import Net, assert_same, reference
-
-MS = {"domain": "com.microsoft"}
-
-
-def serialized(net, outputs, symbolic=False):
-    model = net.model(*([outputs] if isinstance(outputs, str) else outputs))
-    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-    for i, port in enumerate(model.graph.input if symbolic else []):
-        for axis, dim in enumerate(port.type.tensor_type.shape.dim):
-            dim.dim_param = f"d{i}_{axis}"
-    return model.SerializeToString()
+from nets import MICROSOFT, Net, assert_same, reference, with_symbolic_sizes
 
 
 def run(net, outputs, symbolic=False):
-    session = yoke.Session(serialized(net, outputs, symbolic), devices=["cpu"])
+    model = with_symbolic_sizes(net.model(outputs)) if symbolic else net.model(outputs)
+    session = yoke.Session(model.SerializeToString(), devices=["cpu"])
     assert not any("first run" in node["reason"] for node in session.explain()["nodes"])
     return session.run(None, net.feeds)
 
 
 def check(net, outputs):
-    expected = reference(serialized(net, outputs), net.feeds)
+    expected = reference(net.bytes(outputs), net.feeds)
     for symbolic in (False, True):
         assert_same(run(net, outputs, symbolic), expected)
 
@@ -62,7 +51,7 @@ def int32(net, values):
 )
 def test_fusions(op, shapes, attributes):
     net = Net()
-    check(net, getattr(net, op)(*floats(net, *shapes), **attributes, **MS))
+    check(net, getattr(net, op)(*floats(net, *shapes), **attributes, **MICROSOFT))
 
 
 @pytest.mark.parametrize(
@@ -74,7 +63,9 @@ def test_fused_conv(activation, parameters):
     x, z = floats(net, (2, 4, 5, 5), (2, 6, 5, 5))
     attributes = {"activation_params": parameters} if parameters else {}
     attributes |= {"activation": activation, "group": 2, "pads": [1] * 4}
-    check(net, net.FusedConv(x, net.random(6, 2, 3, 3), net.random(6), z, **attributes, **MS))
+    check(
+        net, net.FusedConv(x, net.random(6, 2, 3, 3), net.random(6), z, **attributes, **MICROSOFT)
+    )
 
 
 @pytest.mark.parametrize("op", ["LayerNormalization", "SimplifiedLayerNormalization"])
@@ -86,7 +77,7 @@ def test_norms_without_a_domain(op):
 @pytest.mark.parametrize("op", ["SkipLayerNormalization", "SkipSimplifiedLayerNormalization"])
 def test_skip_norm_gives_its_sum(op):
     net = Net()
-    y = getattr(net, op)(*floats(net, (2, 3, 8), (2, 3, 8), (8,), (8,)), outputs=4, **MS)
+    y = getattr(net, op)(*floats(net, (2, 3, 8), (2, 3, 8), (8,), (8,)), outputs=4, **MICROSOFT)
     net.nodes[-1].output[1:3] = ["", ""]
     check(net, [y[0], y[3]])
 
@@ -94,7 +85,9 @@ def test_skip_norm_gives_its_sum(op):
 @pytest.mark.parametrize(("inner", "shape"), [(1, (2, 1, 4, 5)), (0, (1, 3, 4, 5))])
 def test_bias_softmax(inner, shape):
     net = Net()
-    y = net.BiasSoftmax(*floats(net, (2, 3, 4, 5), shape), axis=2, is_inner_broadcast=inner, **MS)
+    y = net.BiasSoftmax(
+        *floats(net, (2, 3, 4, 5), shape), axis=2, is_inner_broadcast=inner, **MICROSOFT
+    )
     powers = np.exp(sum(net.feeds.values()))
     assert_same(run(net, y, symbolic=True), [powers / powers.sum((2, 3), keepdims=True)])
 
@@ -103,7 +96,7 @@ def embedding(net, words, segments=None, mask=None, positions=None):
     tables = [net.random(9, 8), net.random(6, 8), net.random(2, 8) if segments else None]
     ids = [int32(net, x) for x in (words, segments, mask, positions)]
     operands = [*ids[:2], *tables, net.random(8), net.random(8), *ids[2:]]
-    return net.EmbedLayerNormalization(*operands, outputs=3, **MS)
+    return net.EmbedLayerNormalization(*operands, outputs=3, **MICROSOFT)
 
 
 @pytest.mark.parametrize(
@@ -142,13 +135,16 @@ def test_attention(padding, past, causal):
         net, (2, 3, 6), None if past is None else (2, 2, 2, past, 4), (1, 2, 3, keys)
     )
     operands = [x, net.random(6, 24), net.random(24), mask, state, bias if past is None else None]
-    check(net, net.Attention(*operands, num_heads=2, unidirectional=causal, outputs=2, **MS))
+    check(net, net.Attention(*operands, num_heads=2, unidirectional=causal, outputs=2, **MICROSOFT))
 
 
 def test_attention_with_narrower_values():
     net = Net()
     operands = [*floats(net, (2, 3, 6)), net.random(6, 20), net.random(20)]
-    check(net, net.Attention(*operands, num_heads=2, qkv_hidden_sizes=[8, 8, 4], scale=0.3, **MS))
+    check(
+        net,
+        net.Attention(*operands, num_heads=2, qkv_hidden_sizes=[8, 8, 4], scale=0.3, **MICROSOFT),
+    )
 
 
 @pytest.mark.parametrize("padding", paddings(3))
@@ -160,7 +156,7 @@ def test_multi_head_attention(padding, past, causal):
     operands = floats(net, *[(2, 3, 8)] * 3, (24,), None, (2, 1, 3, keys), state, state)
     operands[4] = int32(net, paddings(keys)[padding])
     attributes = {"num_heads": 2, "unidirectional": causal, "mask_filter_value": -3.0}
-    check(net, net.MultiHeadAttention(*operands, outputs=3, **attributes, **MS))
+    check(net, net.MultiHeadAttention(*operands, outputs=3, **attributes, **MICROSOFT))
 
 
 @pytest.mark.parametrize(
@@ -168,7 +164,7 @@ def test_multi_head_attention(padding, past, causal):
 )
 def test_multi_head_cross_attention(shapes):
     net = Net()
-    check(net, net.MultiHeadAttention(*floats(net, (2, 3, 8), *shapes), num_heads=2, **MS))
+    check(net, net.MultiHeadAttention(*floats(net, (2, 3, 8), *shapes), num_heads=2, **MICROSOFT))
 
 
 def grouped(net, length, buffer, lengths, packed=False, extra=(), **attributes):
@@ -179,7 +175,7 @@ def grouped(net, length, buffer, lengths, packed=False, extra=(), **attributes):
     operands += [int32(net, np.array(lengths) - 1), int32(net, max(lengths))]
     operands += [net.random(12, 8) if attributes.get("do_rotary") else None for _ in range(2)]
     return net.GroupQueryAttention(
-        *operands, *extra, num_heads=4, kv_num_heads=2, outputs=3, **attributes, **MS
+        *operands, *extra, num_heads=4, kv_num_heads=2, outputs=3, **attributes, **MICROSOFT
     )
 
 
@@ -238,7 +234,7 @@ def test_rotary_embedding(shape, positions, attributes):
     net = Net()
     cache = (6, attributes.get("rotary_embedding_dim", 8) // 2)
     x, cos, sin = floats(net, shape, cache, cache)
-    check(net, net.RotaryEmbedding(x, net.input(positions), cos, sin, **attributes, **MS))
+    check(net, net.RotaryEmbedding(x, net.input(positions), cos, sin, **attributes, **MICROSOFT))
 
 
 @pytest.mark.parametrize(
@@ -255,7 +251,7 @@ def test_gather_block_quantized(dtype, bits, has_zero_points):
 
     operands = [codes(40), net.input([[4, -2], [0, 1]]), net.random(5, 3)]
     operands += [codes(3)] * has_zero_points
-    check(net, net.GatherBlockQuantized(*operands, bits=bits, block_size=16, **MS))
+    check(net, net.GatherBlockQuantized(*operands, bits=bits, block_size=16, **MICROSOFT))
 
 
 @pytest.mark.parametrize(
@@ -272,4 +268,4 @@ def test_gather_block_quantized(dtype, bits, has_zero_points):
 def test_refusals(op, shapes, attributes, message):
     net = Net()
     with pytest.raises(yoke.Error, match=message):
-        run(net, getattr(net, op)(*floats(net, *shapes), **attributes, **MS))
+        run(net, getattr(net, op)(*floats(net, *shapes), **attributes, **MICROSOFT))

@@ -5,7 +5,7 @@ import pytest
 import yoke
 from onnx import TensorProto, helper, numpy_helper
 
-from nets import Net, assert_same, reference
+from nets import Net, assert_same, on_cpu, reference
 
 RNG = np.random.default_rng(0)
 NAN, INF = float("nan"), float("inf")
@@ -28,7 +28,7 @@ def words(*items):
 def finish(net, op, inputs, version, attributes):
     count = 2 if op.endswith("Classifier") else 1
     results = getattr(net, op)(*inputs, outputs=count, domain="ai.onnx.ml", **attributes)
-    model = net.model(*(results if count > 1 else [results]))
+    model = net.model(results)
     model.opset_import.append(helper.make_opsetid("ai.onnx.ml", version))
     return model.SerializeToString()
 
@@ -42,7 +42,7 @@ def build(op, *arrays, version=3, **attributes):
 
 def run(op, *arrays, **attributes):
     model, feeds = build(op, *arrays, **attributes)
-    return yoke.Session(model, devices=["cpu"]).run(None, feeds)
+    return on_cpu(model, feeds)
 
 
 def compare(op, *arrays, **attributes):

@@ -9,10 +9,8 @@ import yoke
 from onnx import TensorProto, helper
 
 from bench.scheduler.simulated import Simulated
-from nets import Net, assert_same, reference
-from test_control_flow import BOOL, INT64, body
-from test_quantization import MICROSOFT, codes, content
-from test_quantized_forms import layers, ops
+from nets import BOOL, INT64, MICROSOFT, Net, assert_same, body, reference
+from quantized_nets import codes, layers, ops
 from test_rewrites import attention, gelu, layer_norm, rms_norm, softmax
 
 FLOAT, FLOAT16 = TensorProto.FLOAT, TensorProto.FLOAT16
@@ -39,18 +37,16 @@ class NarrowNet(Net):
 
 
 def run(net, *outputs, **options):
-    return yoke.Session(content(net, *outputs), **{"devices": "cpu", **options}).run(
-        None, net.feeds
-    )
+    return yoke.Session(net.bytes(*outputs), **{"devices": "cpu", **options}).run(None, net.feeds)
 
 
 def compare(build, dtype=np.float16, device="cpu"):
     """With ONNX Runtime on the same numbers in float32. Gives the plan's nodes."""
     net, wide = NarrowNet(dtype), NarrowNet(dtype, np.float32)
-    session = yoke.Session(content(net, build(net)), devices=device)
+    session = yoke.Session(net.bytes(build(net)), devices=device)
     (given,) = session.run(None, net.feeds)
     assert given.dtype == dtype
-    expected = reference(content(wide, build(wide)), wide.feeds)
+    expected = reference(wide.bytes(build(wide)), wide.feeds)
     assert_same([given.astype(np.float32)], expected, TOLERANCES[dtype])
     return session.explain()["nodes"]
 
@@ -190,7 +186,7 @@ def test_packed_weights_with_narrow_scales(as_onnx):
 
     compare(build)
     net = NarrowNet()
-    graph = as_onnx(content(net, build(net))).graph
+    graph = as_onnx(net.bytes(build(net))).graph
     assert len(layers(graph)) == 1
     assert FLOAT16 not in [tensor.data_type for tensor in graph.initializer]
 

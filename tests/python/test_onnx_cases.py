@@ -6,8 +6,10 @@ import warnings
 import numpy as np
 import pytest
 import yoke
-from onnx import ModelProto, TensorProto, numpy_helper
+from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case import node
+
+from nets import with_symbolic_sizes
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
@@ -33,15 +35,6 @@ def plain(value):
     if isinstance(value, TensorProto):
         return numpy_helper.to_array(value)
     return None if value is None else np.asarray(value)
-
-
-def with_symbolic_sizes(given):
-    model = ModelProto()
-    model.CopyFrom(given)
-    for i, port in enumerate(model.graph.input):
-        for axis, dim in enumerate(port.type.tensor_type.shape.dim):
-            dim.dim_param = f"d{i}_{axis}"
-    return model
 
 
 def assert_matches(given, expected, case):

@@ -5,21 +5,7 @@ import pytest
 import yoke
 
 from nets import Net, assert_same, reference
-from operator_cases import CASES, Fed
-
-
-def build(case, symbolic):
-    net = Net(case.opset)
-    operands = []
-    for i, operand in enumerate(case.operands):
-        if isinstance(operand, Fed):
-            dims = [f"d{i}_{axis}" for axis in range(operand.array.ndim)]
-            if case.op == "GatherND" and i == 1:
-                dims[-1] = operand.array.shape[-1]  # it decides the result's rank
-            operand = net.input(operand.array, dims if symbolic else None)
-        operands.append(operand)
-    results = getattr(net, case.op)(*operands, outputs=case.outputs, **case.attributes)
-    return net.bytes(*([results] if case.outputs == 1 else results)), net.feeds
+from operator_cases import CASES, build
 
 
 def each_case(test):

@@ -6,8 +6,8 @@ import pytest
 import yoke
 from PIL import Image, ImageOps
 
+from command import launch, succeed
 from nets import assert_same, checked_run
-from test_cli import launch, succeed
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (2, 9, 14, 3), np.uint8)
 MEAN, SCALE = np.float32([100, 110, 120]), np.float32([50, 60, 70])

@@ -3,41 +3,21 @@
 import numpy as np
 import pytest
 import yoke
-from onnx import TensorProto, helper
+from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 
-from nets import Net, assert_same, reference
-
-MICROSOFT = {"domain": "com.microsoft"}
-
-
-def content(net, *outputs):
-    model = net.model(*outputs)
-    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-    return model.SerializeToString()
-
-
-def run(net, *outputs):
-    return yoke.Session(content(net, *outputs), devices=["cpu"]).run(None, net.feeds)
+from nets import MICROSOFT, Net, assert_same, reference, run
+from quantized_nets import codes, scales
 
 
 def check(net, *outputs):
-    assert_same(run(net, *outputs), reference(content(net, *outputs), net.feeds))
+    assert_same(run(net, *outputs), reference(net.bytes(*outputs), net.feeds))
 
 
 def check_with_onnx(net, *outputs):
     expected = ReferenceEvaluator(net.model(*outputs)).run(None, net.feeds)
     for a, b in zip(run(net, *outputs), expected, strict=True):
         np.testing.assert_array_equal(a, b, strict=True)
-
-
-def codes(net, *shape, dtype=np.uint8):
-    limits = np.iinfo(dtype)
-    return np.asarray(net.rng.integers(limits.min, limits.max + 1, shape), dtype)
-
-
-def scales(net, *shape):
-    return np.asarray(net.rng.uniform(0.01, 0.02, shape), np.float32)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int16])

@@ -8,9 +8,8 @@ import pytest
 import yoke
 from onnx import TensorProto, helper
 
-from nets import Net, assert_same, reference
-from test_quantization import MICROSOFT, content
-from test_quantized_forms import layers, ops
+from nets import MICROSOFT, Net, assert_same, reference
+from quantized_nets import layers, ops
 
 
 def classifier(net):
@@ -66,7 +65,7 @@ def quantize(tmp_path):
 
     def write(build, form, signed, per_channel, opset=13):
         net = Net(opset)
-        model = onnx.load_from_string(content(net, build(net)))
+        model = net.model(build(net))
         model.graph.output[0].type.CopyFrom(helper.make_tensor_type_proto(TensorProto.FLOAT, None))
         path = tmp_path / "quantized.onnx"
         codes = quantization.QuantType["QInt8" if signed else "QUInt8"]

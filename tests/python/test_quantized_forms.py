@@ -4,36 +4,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 import yoke
-from onnx import TensorProto, numpy_helper
 
-from nets import Net, assert_same, reference
-from test_quantization import MICROSOFT, codes, content, scales
-
-FLOAT = TensorProto.FLOAT
-
-
-def ops(graph):
-    return [node.op_type for node in graph.node]
-
-
-def layers(graph):
-    """For each product that reads dequantized constants: its operator, the codes and their axis."""
-    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    restoring = {
-        node.output[0]: node
-        for node in graph.node
-        if node.op_type == "DequantizeLinear" and all(name in constants for name in node.input)
-    }
-    found = []
-    for node in graph.node:
-        if node.op_type in ("Conv", "Gemm", "MatMul") and node.input[1] in restoring:
-            weights = restoring[node.input[1]]
-            axis = {a.name: a.i for a in weights.attribute}.get("axis", 1)
-            is_by_tensor = constants[weights.input[1]].size == 1
-            found.append(
-                (node.op_type, constants[weights.input[0]], None if is_by_tensor else axis)
-            )
-    return found
+from nets import FLOAT, MICROSOFT, Net, assert_same, on_cpu, reference
+from quantized_nets import codes, layers, ops, scales
 
 
 def axes(graph):
@@ -45,7 +18,7 @@ def shown(as_onnx):
     """Compares a model with ONNX Runtime, and gives the graph that devices are asked about."""
 
     def check(net, *outputs, device="cpu"):
-        model = content(net, *outputs)
+        model = net.bytes(*outputs)
         given = yoke.Session(model, devices=[device]).run(None, net.feeds)
         assert_same(given, reference(model, net.feeds))
         return as_onnx(model).graph
@@ -157,8 +130,8 @@ def nbits(net, bits, has_zeros, depth, columns=5, fed=False):
 def test_packed_weights_are_constant_codes(bits, depth, has_zeros, as_onnx):
     net = Net()
     y, expected = nbits(net, bits, has_zeros, depth, columns=67)
-    assert_same(yoke.Session(content(net, y), devices="cpu").run(None, net.feeds), [expected])
-    graph = as_onnx(content(net, y)).graph
+    assert_same(yoke.Session(net.bytes(y), devices="cpu").run(None, net.feeds), [expected])
+    graph = as_onnx(net.bytes(y)).graph
     ((_, weights, axis),) = layers(graph)
     kind = ("uint" if has_zeros else "int") + ("4" if bits <= 4 else "8")
     assert (weights.dtype.name, weights.shape, axis) == (kind, (67, depth), 1)
@@ -170,7 +143,7 @@ def test_packed_weights_are_constant_codes(bits, depth, has_zeros, as_onnx):
 def test_packed_weights_on_each_device(has_zeros, fed, device):
     net = Net()
     y, expected = nbits(net, 4, has_zeros, 70, fed=fed)
-    assert_same(yoke.Session(content(net, y), devices=device).run(None, net.feeds), [expected])
+    assert_same(yoke.Session(net.bytes(y), devices=device).run(None, net.feeds), [expected])
 
 
 @pytest.mark.parametrize("kind", [0, 1])
@@ -198,7 +171,7 @@ def test_packed_weights_that_do_not_fit(op, sizes, attributes, message):
     operands = net.input(net.random(1, 32)), codes(net, sizes[0]), scales(net, sizes[1])
     y = getattr(net, op)(*operands, K=32, N=4, block_size=32, **attributes, **MICROSOFT)
     with pytest.raises(yoke.ModelError, match=message):
-        yoke.Session(content(net, y))
+        yoke.Session(net.bytes(y))
 
 
 GRAINS = {
@@ -230,7 +203,7 @@ def test_an_index_outside_a_quantized_table_is_an_error():
     net = Net()
     model = net.bytes(net.Gather(table(net, "blocks of a column"), net.input([12])))
     with pytest.raises(yoke.Error, match="Gather"):
-        yoke.Session(model, devices="cpu").run(None, net.feeds)
+        on_cpu(model, net.feeds)
 
 
 @pytest.mark.parametrize("grain", GRAINS)
@@ -351,8 +324,8 @@ OPERATORS = {
 @pytest.mark.parametrize("name", OPERATORS)
 def test_onnx_runtimes_quantized_operators(name, dtype):
     net = Net()
-    model = content(net, OPERATORS[name](net, dtype))
-    (given,) = yoke.Session(model, devices="cpu").run(None, net.feeds)
+    model = net.bytes(OPERATORS[name](net, dtype))
+    (given,) = on_cpu(model, net.feeds)
     (expected,) = reference(model, net.feeds)
     assert (given.dtype, given.shape) == (expected.dtype, expected.shape)
     step = 1e-5 if given.dtype == np.float32 else 1
@@ -365,7 +338,7 @@ def test_a_quantized_mean_follows_its_definition():
     x = codes(net, 2, 3, 7)
     operands = net.input(x), 0.5, np.uint8(100), 0.25, np.uint8(90)
     y = net.QLinearReduceMean(*operands, axes=[0, -1], keepdims=0, **MICROSOFT)
-    (given,) = yoke.Session(content(net, y), devices="cpu").run(None, net.feeds)
+    (given,) = yoke.Session(net.bytes(y), devices="cpu").run(None, net.feeds)
     np.testing.assert_array_equal(given, np.rint(2 * (x.mean((0, 2)) - 100)) + 90)
 
 
@@ -382,4 +355,4 @@ def test_a_quantized_mean_follows_its_definition():
 def test_refusals(build, message):
     net = Net()
     with pytest.raises(yoke.ModelError, match=message):
-        yoke.Session(content(net, build(net, coded(net, np.uint8, 2, 3))))
+        yoke.Session(net.bytes(build(net, coded(net, np.uint8, 2, 3))))

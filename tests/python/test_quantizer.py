@@ -1,7 +1,6 @@
 """`yoke.quantize`: where the codes go, and that ONNX Runtime gets the float model's results."""
 
 import logging
-from collections import Counter
 
 import numpy as np
 import onnx
@@ -9,84 +8,21 @@ import pytest
 import yoke
 from onnx import TensorProto, helper, numpy_helper
 
-from nets import Net, onnxruntime, reference
-from test_control_flow import body
+from float_nets import (
+    batch_norm,
+    checked,
+    conv,
+    dense,
+    ops_of,
+    picture,
+    quantized,
+    resnet,
+    samples_for,
+    transformer,
+)
+from nets import Net, body, onnxruntime, reference, relative_error
 
 QDQ = {"QuantizeLinear", "DequantizeLinear"}
-
-
-def conv(net, x, channels, inputs, size=3, group=1, **options):
-    weights = net.random(channels, inputs // group, size, size) / (size * (inputs / group) ** 0.5)
-    return net.Conv(x, weights.astype(np.float32), pads=[size // 2] * 4, group=group, **options)
-
-
-def batch_norm(net, x, channels, **options):
-    scale, shift, mean, variance = (net.random(channels) / 4 for _ in range(4))
-    return net.BatchNormalization(x, 1 + scale, shift, mean, 1 + np.abs(variance), **options)
-
-
-def dense(net, x, inputs, channels, **options):
-    product = net.MatMul(x, net.random(inputs, channels) / np.float32(inputs**0.5), **options)
-    return net.Add(net.random(channels), product)
-
-
-def picture(net, channels=4):
-    return net.input(net.random(2, channels, 8, 8))
-
-
-def resnet(net):
-    x = net.Relu(batch_norm(net, conv(net, picture(net), 8, 4, name="stem"), 8, name="norm"))
-    x = net.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2])
-    y = net.Clip(conv(net, x, 8, 8, group=8, name="depthwise"), 0.0, 6.0)
-    y = net.Relu(net.Add(conv(net, y, 8, 8, 1, name="project"), x))
-    y = net.Concat(y, net.Relu(conv(net, y, 8, 8, name="branch")), axis=1)
-    y = net.Flatten(net.GlobalAveragePool(y))
-    return net.Gemm(y, net.random(10, 16), net.random(10), transB=1, name="head")
-
-
-def transformer(net, hidden=-3.4e38):
-    x = net.input(net.random(2, 6, 16))
-    mask = np.triu(np.full((6, 6), hidden, np.float32), 1)
-    q, k, v = (dense(net, x, 16, 16) for _ in range(3))
-    scores = net.Div(net.MatMul(q, net.Transpose(k, perm=[0, 2, 1])), 16.0)
-    x = net.Add(x, dense(net, net.MatMul(net.Softmax(net.Add(scores, mask)), v), 16, 16))
-    return net.LayerNormalization(x, 1 + net.random(16) / 4)
-
-
-def samples_for(net, count=8):
-    """The feeds on which a test then runs the model are among them, so nothing is clipped."""
-    others = [{k: net.random(*x.shape) for k, x in net.feeds.items()} for _ in range(count - 1)]
-    return [net.feeds, *others]
-
-
-def error_of(given, expected):
-    return np.linalg.norm(given - expected) / np.linalg.norm(expected)
-
-
-def checked(quantized, original, feeds, tolerance=0.04):
-    """Gives its document, which is valid, and near the original in both engines."""
-    content = quantized.to_bytes()
-    onnx.checker.check_model(content, full_check=True)
-    expected = reference(original, feeds)
-    for results in (
-        reference(content, feeds),
-        yoke.Session(quantized, devices="cpu").run(None, feeds),
-    ):
-        for given, wanted in zip(results, expected, strict=True):
-            assert given.shape == wanted.shape
-            assert error_of(given, wanted) <= tolerance
-    return onnx.load_from_string(content)
-
-
-def quantized(net, *outputs, tolerance=0.04, **options):
-    original = net.bytes(*outputs)
-    return checked(
-        yoke.quantize(original, samples_for(net), **options), original, net.feeds, tolerance
-    )
-
-
-def ops_of(model):
-    return Counter(node.op_type for node in model.graph.node)
 
 
 def constants_of(model):
@@ -200,7 +136,7 @@ def test_what_follows_a_convolution(name):
     build, remaining = FOLLOWERS[name]
     net = Net(17)
     outputs = build(net, conv(net, picture(net), 8, 4))
-    model = quantized(net, *([outputs] if isinstance(outputs, str) else outputs))
+    model = quantized(net, outputs)
     assert set(ops_of(model)) - QDQ == {"Conv", *remaining.split()}
 
 
@@ -309,7 +245,9 @@ def test_smoothing_keeps_a_large_channel_from_taking_all_codes():
     y = net.MatMul(x, net.random(64, 16) / gains[:, None])
     quantized(net, y, tolerance=0.15)
     plain = yoke.quantize(net.bytes(y), samples_for(net), smooth=False).to_bytes()
-    assert error_of(reference(plain, net.feeds)[0], reference(net.bytes(y), net.feeds)[0]) > 0.5
+    assert (
+        relative_error(reference(plain, net.feeds)[0], reference(net.bytes(y), net.feeds)[0]) > 0.5
+    )
 
 
 @pytest.mark.parametrize(
@@ -345,61 +283,6 @@ def test_unnamed_nodes_keep_what_they_were_called():
     y = conv(net, conv(net, picture(net), 4, 4, name=""), 4, 4, name="")
     names = yoke.quantizable_nodes(net.bytes(y))
     assert [node.name for node in quantized(net, y).graph.node if node.op_type == "Conv"] == names
-
-
-def old_branch(net, x):
-    squeezed = body(net, lambda: net.Softmax(net.Unsqueeze(x, axes=[0]), axis=2))
-    return net.If(np.array(True), then_branch=squeezed, else_branch=squeezed)
-
-
-def scales(*factors):
-    return np.float32([1, 1, *factors])
-
-
-OLD_NODES = {
-    "Upsample": (7, lambda n, x: n.Upsample(x, scales=[1.0, 1.0, 2.0, 3.0], mode="linear")),
-    "Upsample-9": (9, lambda n, x: n.Upsample(x, scales(1.5, 2))),
-    "Resize-10": (10, lambda n, x: n.Resize(x, scales(0.5, 2), mode="linear")),
-    "Resize-11": (11, lambda n, x: n.Resize(x, *[np.float32([])] * 2, [2, 8, 5, 11])),
-    "BatchNormalization": (7, lambda n, x: batch_norm(n, n.Neg(x), 8, spatial=1)),
-    "Dropout": (9, lambda n, x: n.Dropout(x, ratio=0.3, outputs=2)[0]),
-    "Slice": (9, lambda n, x: n.Slice(x, starts=[1, -5], ends=[7, 99], axes=[1, 3])),
-    "TopK": (9, lambda n, x: n.TopK(x, k=3, outputs=2)[0]),
-    "Clip": (9, lambda n, x: n.Clip(n.Clip(x, min=-1.0, max=1.5), max=1.0)),
-    "Pad": (10, lambda n, x: n.Pad(x, pads=[0, 0, 1, 2, 0, 0, 0, 1], value=2.0)),
-    "Scatter": (9, lambda n, x: n.Scatter(x, [[[[1]]]], np.float32([[[[9]]]]), axis=1)),
-    "Softmax": (12, lambda n, x: n.LogSoftmax(n.Add(n.Softmax(x), x), axis=3)),
-    "Split": (12, lambda n, x: n.Split(x, split=[3, 5], axis=1, outputs=2)[1]),
-    "equal parts": (12, lambda n, x: n.Split(x, axis=1, outputs=2)[1]),
-    "axes": (11, lambda n, x: n.Squeeze(n.ReduceMax(n.ReduceSum(x, axes=[1]), axes=[2]), axes=[1])),
-    "a body": (11, old_branch),
-    "RoiAlign": (12, lambda n, x: n.RoiAlign(x, np.float32([[0, 1, 3, 4]]), [1], output_width=4)),
-    "GridSample": (16, lambda n, x: n.GridSample(x, n.random(2, 3, 3, 2) / 2, mode="bicubic")),
-}
-
-
-@pytest.mark.parametrize("name", OLD_NODES)
-def test_an_old_opset_is_raised_as_far_as_needed(name):
-    opset, build = OLD_NODES[name]
-    net = Net(opset)
-    y = build(net, net.MatMul(picture(net, 8), net.random(8, 8) / 3))
-    assert quantized(net, y).opset_import[0].version == max(opset, 13)
-    weights_only = yoke.quantize_weights(net.bytes(y), bits=8)
-    assert checked(weights_only, net.bytes(y), net.feeds).opset_import[0].version == 21
-
-
-def test_old_nodes_between_codes():
-    net = Net(9)
-    c = conv(net, picture(net), 8, 4)
-    outputs = net.Clip(c, min=-1.0, max=2.0), net.Softmax(c, axis=3)
-    assert "Flatten" not in ops_of(quantized(net, *outputs, all_results=True))
-
-
-def test_a_node_that_a_later_opset_cannot_express():
-    net = Net(10)
-    y = net.Resize(conv(net, picture(net), 4, 4), scales(0.6, 0.6), name="shrink")
-    with pytest.raises(yoke.ModelError, match=r'opset 13, and node "shrink" \(Resize\) cannot'):
-        quantized(net, y)
 
 
 @pytest.mark.parametrize(("bits", "block"), [(4, 32), (4, 16), (8, 64)])
@@ -468,7 +351,7 @@ def test_the_measured_error():
     model, samples = net.bytes(y, best), samples_for(net, 3)
     result = yoke.quantize_weights(model)
     pairs = [(reference(result.to_bytes(), x), reference(model, x)) for x in samples]
-    errors = [error_of(given[0], expected[0]) for given, expected in pairs]
+    errors = [relative_error(given[0], expected[0]) for given, expected in pairs]
     changed = [np.mean(given[1] != expected[1]) for given, expected in pairs]
     measured = yoke.measure_error(model, result, samples)
     assert measured[y] == pytest.approx((np.mean(errors), max(errors)), rel=1e-3)

@@ -12,7 +12,7 @@ import pytest
 import yoke
 
 from bench.suite.models import MODELS
-from nets import onnxruntime
+from nets import onnxruntime, relative_error
 
 pytestmark = pytest.mark.full
 
@@ -116,7 +116,7 @@ def test_as_close_as_onnx_runtimes_quantizer(name, load_samples, variants, tmp_p
 
     def error_of(label, model):
         pairs = zip(results_of(model, unseen), expected, strict=True)
-        errors = [np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in pairs]
+        errors = [relative_error(a, b) for a, b in pairs]
         print(f"\n{name}, {label}: mean {np.mean(errors):.4f}, worst {max(errors):.4f}", end="")
         return np.mean(errors)
 

@@ -7,7 +7,7 @@ import pytest
 import yoke
 from onnx import TensorProto
 
-from nets import Net
+from nets import Net, run
 
 COUNT = 40_001
 
@@ -16,15 +16,11 @@ def session_of(net, *outputs):
     return yoke.Session(net.bytes(*outputs), devices=["cpu"])
 
 
-def draw(net, *outputs):
-    return session_of(net, *outputs).run(None, net.feeds)
-
-
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 def test_uniform_and_normal(dtype):
     net = Net()
     x = net.input(np.zeros(COUNT, dtype), ["n"])
-    uniform, normal = draw(
+    uniform, normal = run(
         net,
         net.RandomUniformLike(x, low=-1.0, high=3.0, seed=1.0),
         net.RandomNormalLike(x, mean=2.0, scale=3.0, seed=2.5),
@@ -42,7 +38,7 @@ def test_uniform_and_normal(dtype):
 def test_bernoulli():
     net = Net()
     chances = net.input(np.tile(np.float32([0, 0.2, 1]), (COUNT, 1)))
-    (y,) = draw(net, net.Bernoulli(chances, dtype=TensorProto.BOOL, seed=1.0))
+    (y,) = run(net, net.Bernoulli(chances, dtype=TensorProto.BOOL, seed=1.0))
     assert y.dtype == bool
     np.testing.assert_allclose(y.mean(0), [0, 0.2, 1], rtol=0.04)
 
@@ -50,7 +46,7 @@ def test_bernoulli():
 def test_multinomial():
     net = Net()
     logits = net.input(np.float32([[0, np.log(3), -np.inf], [900, 900, 900]]))
-    (y,) = draw(net, net.Multinomial(logits, sample_size=COUNT, seed=1.0))
+    (y,) = run(net, net.Multinomial(logits, sample_size=COUNT, seed=1.0))
     assert y.dtype == np.int32
     shares = [np.bincount(row, minlength=3) / COUNT for row in y]
     np.testing.assert_allclose(shares, [[0.25, 0.75, 0], [1 / 3] * 3], rtol=0.04)

@@ -7,6 +7,7 @@ import pytest
 import yoke
 
 from nets import Net, assert_same, reference
+from scheduling import fusions
 
 
 class Variation:
@@ -141,8 +142,7 @@ def check(seed, device):
     for batch in (2, 1):
         feeds = {v.x: net.random(batch, 4, 4, 4)}
         assert_same(session.run(None, feeds), reference(model, feeds))
-    reasons = [node["reason"] for node in session.explain()["nodes"]]
-    return {reason.split("fused into ")[1] for reason in reasons if "fused into" in reason}
+    return fusions(session)
 
 
 def test_on_the_cpu():

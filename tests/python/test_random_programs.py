@@ -13,9 +13,8 @@ import pytest
 import yoke
 from onnx import TensorProto, helper
 
-from nets import Net, assert_same, reference
+from nets import BOOL, INT64, Net, assert_same, reference
 
-INT64, BOOL = TensorProto.INT64, TensorProto.BOOL
 TYPES = [TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.INT32, INT64]
 
 

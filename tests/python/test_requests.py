@@ -11,9 +11,8 @@ import pytest
 import yoke
 
 from bench.scheduler.simulated import Simulated
-from nets import Net, assert_same, reference
+from nets import BOOL, FLOAT, INT64, Net, assert_same, body, on_cpu, reference
 from scheduling import FAST, SLOW, chain, dense, towers
-from test_control_flow import BOOL, FLOAT, INT64, body
 
 MODEL, FEEDS = chain()
 EXPECTED = reference(MODEL, FEEDS)
@@ -140,7 +139,7 @@ def test_a_time_out_ends_an_endless_loop():
     step = body(net, lambda _, going, x: [going, net.Neg(x)], i=INT64, going=BOOL, x=FLOAT)
     model = net.bytes(net.Loop(None, net.input(True), net.input(net.random(2)), body=step))
     with pytest.raises(yoke.Cancelled):
-        yoke.Session(model, devices="cpu").run(None, net.feeds, timeout=0.02)
+        on_cpu(model, net.feeds, timeout=0.02)
 
 
 @pytest.mark.parametrize("way", ["run_async", "threads"])

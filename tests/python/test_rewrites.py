@@ -7,7 +7,8 @@ import pytest
 import yoke
 from onnx import TensorProto
 
-from nets import Net, assert_same, reference
+from nets import Net, assert_same, on_cpu, reference
+from scheduling import fusions
 
 
 def check(net, *outputs, device="cpu", **options):
@@ -15,8 +16,7 @@ def check(net, *outputs, device="cpu", **options):
     model = net.bytes(*outputs)
     session = yoke.Session(model, **{"devices": [device], **options})
     assert_same(session.run(None, net.feeds), reference(model, net.feeds))
-    reasons = [node["reason"] for node in session.explain()["nodes"]]
-    return {reason.split("fused into ")[1] for reason in reasons if "fused into" in reason}
+    return fusions(session)
 
 
 def layer_norm(net, axis=-1, power=2.0, keepdims=1, swap=False, scale_shape=(8,)):
@@ -87,7 +87,7 @@ def test_log_softmax_is_raised():
     net = Net()
     y = softmax(net, log=True)
     net.feeds["x0"][:, 0] = 30
-    (result,) = yoke.Session(net.bytes(y), devices=["cpu"]).run(None, net.feeds)
+    (result,) = on_cpu(net.bytes(y), net.feeds)
     expected = -np.exp(net.feeds["x0"][:, 1:] - 30.0).sum(1)  # the loose parts round this to 0
     np.testing.assert_allclose(result[:, 0], expected, 1e-4)
 

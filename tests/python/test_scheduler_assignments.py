@@ -1,7 +1,5 @@
 """Any assignment of nodes to three devices gives the result of one device."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 import yoke
@@ -10,10 +8,10 @@ import test_random_graphs
 import test_random_programs
 from bench.scheduler.simulated import Simulated
 from bench.suite.models import MODELS
+from digits import DIGITS
 from nets import Net, assert_same
 
 DEVICES = ["cpu", "near", "far"]
-DIGITS = Path(__file__).parents[2] / "examples/digits"
 
 
 @pytest.fixture(scope="module", params=["two memories", "three memories"])

@@ -7,9 +7,8 @@ import pytest
 import yoke
 
 from bench.scheduler.simulated import Simulated
-from nets import Net, assert_same, reference
+from nets import BOOL, FLOAT, INT64, Net, assert_same, body, reference
 from scheduling import FAST, SLOW, chain, dense, placed, towers, used
-from test_control_flow import BOOL, FLOAT, INT64, body
 
 
 @pytest.fixture

@@ -6,17 +6,13 @@ import numpy as np
 import pytest
 import yoke
 
-from nets import Net, assert_same, reference
+from nets import Net, assert_same, reference, run
 
 WORDS = np.array([["größe", "", "a b"], ["x" * 100, "日本", "größe"]], object)
 
 
 def words(*items):
     return np.array(items, object)
-
-
-def run(net, *outputs):
-    return yoke.Session(net.bytes(*outputs), devices=["cpu"]).run(None, net.feeds)
 
 
 CASES = {

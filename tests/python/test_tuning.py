@@ -4,9 +4,6 @@ Its times are several times apart, and far above what the real work takes.
 """
 
 import _thread
-import os
-import pty
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -14,17 +11,14 @@ import pytest
 import yoke
 
 from bench.scheduler.simulated import Simulated
-from nets import Net, reference
-from test_cli import PROGRAM, fail, report, succeed
+from command import fail, on_a_terminal, report, succeed
+from nets import Net, reference, relative_error
+
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 
 WIDTH = 16
 # A product takes half a millisecond. Being emulated spares the device its probes.
 NARROW = {"gflops": 0.001, "narrow_gain": 4, "emulated": True, "log": ""}
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def host(narrow, **changes):
@@ -65,7 +59,7 @@ def error_of(deployment, feeds):
     """The worst, against ONNX Runtime on the original."""
     session = yoke.Session(config=deployment)
     pairs = [(session.run(None, feed)[0], reference("model.onnx", feed)[0]) for feed in feeds]
-    return max(np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in pairs)
+    return max(relative_error(a, b) for a, b in pairs)
 
 
 def fewest_kept(trials, name, tolerance):
@@ -169,17 +163,9 @@ def test_a_sample_that_cannot_be_run_is_named(bad):
 
 def test_a_terminal_shows_progress_and_the_report_names_the_nodes():
     flags = ["--samples", folder_of(samples()), "--tolerance", "0.004", "--devices", "cpu"]
-    command = [PROGRAM, "tune", branches(5, fragile=[1]), *flags, "--plugins", "cpu.yaml"]
-    host("bf16")
-    ours, theirs = pty.openpty()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs, text=True) as process:
-        os.close(theirs)
-        shown = b""
-        with pytest.raises(OSError, match="Input/output"):
-            while True:
-                shown += os.read(ours, 4096)
-        lines = [line.split() for line in process.stdout]
-    os.close(ours)
+    flags += ["--plugins", host("bf16")["plugins"]]
+    shown, printed = on_a_terminal("tune", branches(5, fragile=[1]), *flags)
+    lines = [line.split() for line in printed.splitlines()]
     assert b"Finding the nodes that bf16 harms" in shown
     assert ["stays", "exact", "p[1]"] in lines
     assert any(line[:1] == ["bf16"] and line[-1] == "chosen" for line in lines)
@@ -261,4 +247,4 @@ def test_preprocessing_is_applied_once():
     assert "out.int8.onnx" in succeed("tune", model, *flags, *steps, *tuning)
     (given,) = yoke.Session(config="out.yaml").run(None, feeds[0])
     (expected,) = reference(model, {"x": feeds[0]["x"] / 2})
-    assert np.linalg.norm(given - expected) < 0.05 * np.linalg.norm(expected)
+    assert relative_error(given, expected) < 0.05

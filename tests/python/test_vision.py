@@ -7,9 +7,9 @@ import pytest
 import yoke
 from onnx.reference import ReferenceEvaluator
 
-from nets import Net, assert_same, reference
-from operator_cases import Case, Fed, fed, w, x
-from test_operators import build
+from nets import Net, assert_same, on_cpu, reference
+from operator_cases import Case, Fed, build, fed, w, x
+from scheduling import preferring
 
 rng = np.random.default_rng(1)
 EMPTY = np.zeros(0, np.float32)
@@ -127,15 +127,11 @@ def layers():
 CASES = [*resizes(), *transposed_convolutions(), *volumes(), *samplers(), *layers()]
 
 
-def run(model, feeds):
-    return yoke.Session(model, devices=["cpu"]).run(None, feeds)
-
-
 @pytest.mark.parametrize("given", CASES, ids=[f"{c.op}-{i}" for i, c in enumerate(CASES)])
 def test_matches_onnx_runtime(given):
     expected = reference(*build(given, symbolic=False))
     for symbolic in [False, True]:
-        assert_same(run(*build(given, symbolic)), expected)
+        assert_same(on_cpu(*build(given, symbolic)), expected)
 
 
 def as_float64(operand):
@@ -152,8 +148,8 @@ REAL_CASES = [c for c in CASES if c.op not in ("Resize", "Upsample", "MaxPool")]
 def test_float64_matches_float32(given):
     operands = [as_float64(operand) for operand in given.operands]
     wide = Case(given.op, tuple(operands), given.opset, given.outputs, attributes=given.attributes)
-    expected = [y.astype(np.float64) for y in run(*build(given, symbolic=False))]
-    assert_same(run(*build(wide, symbolic=False)), expected)
+    expected = [y.astype(np.float64) for y in on_cpu(*build(given, symbolic=False))]
+    assert_same(on_cpu(*build(wide, symbolic=False)), expected)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.int32, np.int64, np.uint32, np.uint64])
@@ -166,7 +162,7 @@ def test_products_of_other_types_are_exact(dtype, a, b):
     left, right = (rng.integers(-limit, limit, shape).astype(dtype) for shape in (a, b))
     net = Net()
     model = net.bytes(net.MatMul(net.input(left), net.input(right)))
-    np.testing.assert_array_equal(run(model, net.feeds)[0], left @ right)
+    np.testing.assert_array_equal(on_cpu(model, net.feeds)[0], left @ right)
 
 
 def test_deformable_convolution_matches_the_specification():
@@ -175,7 +171,7 @@ def test_deformable_convolution_matches_the_specification():
     window = {"group": 2, "offset_group": 2, "strides": [2, 1], "pads": [1, 1, 0, 1]}
     y = net.DeformConv(net.input(w(2, 4, 5, 5)), w(6, 2, 2, 3), offsets, w(6), mask, **window)
     expected = ReferenceEvaluator(net.model(y)).run(None, net.feeds)
-    assert_same(run(net.bytes(y), net.feeds), expected)
+    assert_same(on_cpu(net.bytes(y), net.feeds), expected)
 
 
 def test_a_decoder_keeps_its_meaning_on_each_device(device):
@@ -185,9 +181,7 @@ def test_a_decoder_keeps_its_meaning_on_each_device(device):
     grown = net.ConvTranspose(small, w(5, 3, 4, 4), w(3), strides=[2, 2], pads=[1] * 4)
     smooth = net.Resize(small, None, scales(1, 1, 2, 2), mode="linear")
     model = net.bytes(net.Concat(net.Add(grown, image), smooth, axis=1))
-    session = yoke.Session(
-        model, devices=list(dict.fromkeys([device, "cpu"])), strategy="first_accepts"
-    )
+    session = yoke.Session(model, **preferring(device))
     for shape in [(1, 3, 6, 8), (2, 3, 20, 4)]:
         feeds = {image: w(*shape)}
         assert_same(session.run(None, feeds), reference(model, feeds))
@@ -215,7 +209,7 @@ def test_a_transposed_convolution_spreads_a_nan_no_further_than_its_taps(seed):
     dims = ["n", 2 * groups, *"dhw"[:count]] if seed % 2 else None
     weights, bias = net.random(2 * groups, 3, *kernel), net.random(3 * groups) if draw(3) else None
     y = net.ConvTranspose(net.input(image, dims), weights, bias, group=groups, **window)
-    assert_same(run(net.bytes(y), net.feeds), reference(net.bytes(y), net.feeds))
+    assert_same(on_cpu(net.bytes(y), net.feeds), reference(net.bytes(y), net.feeds))
 
 
 @pytest.mark.parametrize(("kernel", "stride"), [(4, 2), (3, 2), (2, 3)])
@@ -267,8 +261,8 @@ def test_interpolated_integers_round_and_saturate():
     edge = fed([0, 0, 255, 255], np.uint8)
     given = case("Resize", edge, None, scales(2), mode="cubic")
     real = case("Resize", fed(edge.array), None, scales(2), mode="cubic")
-    expected = np.clip(run(*build(real, symbolic=False))[0].round(), 0, 255).astype(np.uint8)
-    assert_same(run(*build(given, symbolic=False)), [expected])
+    expected = np.clip(on_cpu(*build(real, symbolic=False))[0].round(), 0, 255).astype(np.uint8)
+    assert_same(on_cpu(*build(given, symbolic=False)), [expected])
 
 
 @pytest.mark.parametrize(
@@ -292,11 +286,11 @@ def test_interpolated_integers_round_and_saturate():
 )
 def test_bad_input_is_an_error(given, message):
     with pytest.raises(yoke.Error, match=message):
-        run(*build(given, symbolic=False))
+        on_cpu(*build(given, symbolic=False))
 
 
 def test_scales_may_be_computed_from_constants():
     net = Net()
     factors = net.Concat(scales(1, 1), scales(2, 1.5), axis=0)
     model = net.bytes(net.Resize(net.input(w(1, 2, 4, 5), ["n", 2, "h", "w"]), None, factors))
-    assert_same(run(model, net.feeds), reference(model, net.feeds))
+    assert_same(on_cpu(model, net.feeds), reference(model, net.feeds))

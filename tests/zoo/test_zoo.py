@@ -11,33 +11,9 @@ from .sketches import SKETCHES
 from .voices import VOICES
 
 pytestmark = pytest.mark.full
+ZOO = PRETRAINED | VOICES | PACKAGED | OPTIMISED | ASSORTED | SKETCHES
 
 
-@pytest.mark.parametrize("name", PRETRAINED)
-def test_pretrained(name):
-    check(PRETRAINED[name])
-
-
-@pytest.mark.parametrize("name", VOICES)
-def test_voices(name):
-    check(VOICES[name])
-
-
-@pytest.mark.parametrize("name", PACKAGED)
-def test_packaged(name):
-    check(PACKAGED[name])
-
-
-@pytest.mark.parametrize("name", OPTIMISED)
-def test_optimised(name):
-    check(OPTIMISED[name])
-
-
-@pytest.mark.parametrize("name", ASSORTED)
-def test_assorted(name):
-    check(ASSORTED[name])
-
-
-@pytest.mark.parametrize("name", SKETCHES)
-def test_sketches(name):
-    check(SKETCHES[name])
+@pytest.mark.parametrize("name", ZOO)
+def test_model(name):
+    check(ZOO[name])

@@ -25,7 +25,6 @@ from npu_cases import (
 )
 
 from nets import Net, assert_same, reference
-from test_quantization import content
 from test_quantized_forms import dynamic_layer, nbits
 
 DIGITS = ROOT / "examples/digits"
@@ -176,7 +175,7 @@ def test_a_linear_layer_that_transposes_its_weights():
 def test_dynamic_and_packed_layers_run_beside_it():
     net = Net()
     outputs = dynamic_layer(net)[0], nbits(net, 4, False, 64)[0]
-    model = content(net, *outputs)
+    model = net.bytes(*outputs)
     for precision, tolerance in ("exact", 1e-4), ("fp16", 1e-2):
         session = on_npu(model, precision=precision, shapes={"x0": [2, 6, 6, 6]})
         assert_same(session.run(None, net.feeds), reference(model, net.feeds), tolerance)

@@ -4,8 +4,8 @@ import pytest
 import yoke
 from npu_cases import needs_emulator
 
-from nets import Net, reference
-from test_quantizer import error_of, resnet, samples_for
+from float_nets import resnet, samples_for
+from nets import Net, reference, relative_error
 
 pytestmark = needs_emulator
 
@@ -18,4 +18,4 @@ def test_it_runs_all_but_the_ends(all_results, left):
     session = yoke.Session(quantized, devices=["npu", "cpu"])
     on_cpu = {node["op"] for node in session.explain()["nodes"] if node["device"] == "cpu"}
     assert on_cpu == {"QuantizeLinear", "DequantizeLinear"} | left
-    assert error_of(session.run(None, net.feeds)[0], reference(model, net.feeds)[0]) < 0.04
+    assert relative_error(session.run(None, net.feeds)[0], reference(model, net.feeds)[0]) < 0.04

@@ -13,7 +13,8 @@ import sys
 import numpy as np
 import yoke
 
-from test_onnx_cases import CASES, REFUSED, ROUNDED, assert_matches, plain, with_symbolic_sizes
+from nets import with_symbolic_sizes
+from test_onnx_cases import CASES, REFUSED, ROUNDED, assert_matches, plain
 
 MOST_ELEMENTS = 5000  # an emulator takes minutes over a few of the cases
 
