@@ -73,8 +73,12 @@ void Site::inherit_from_pattern() {
     Node* node = producer(value);
     if (node == nullptr || !seen.insert(value).second) continue;
     const bool dies = reader_dies && readers(value) == 1 && node->outputs.size() == 1;
-    if (dies && node->origins.size() > origins.size()) origins.swap(node->origins);
+    const bool is_first = dies && node->origins.size() > origins.size();
+    if (is_first) origins.swap(node->origins);
     origins.insert(origins.end(), node->origins.begin(), node->origins.end());
+    // Times and traces go to the first: a Conv, not the normalization that it has absorbed.
+    if (dies && !is_first && node->op == graph.nodes.back().op && node->op != root.op)
+      std::swap(origins.front(), origins[origins.size() - node->origins.size()]);
     for (const ValueId input : node->inputs) open.emplace_back(input, dies);
     precision = stricter(precision, node->precision);
   }

@@ -87,20 +87,37 @@ void Explainer::add_stage(const Stage& stage) {
   }
   add_alternatives(stage);
   const size_t first = explanation_.partitions.size();
-  double in_turn = 0;
   for (size_t i = 0; i < stage.schedule.partitions.size(); ++i) {
     const Schedule::Partition& partition = stage.schedule.partitions[i];
     auto& told = explanation_.partitions.emplace_back(
         Explanation::Partition{stage.plan.devices[partition.device]->name()});
     is_timed_ &= stage.is_timed[partition.device];
     if (stage.is_timed[partition.device]) told.predicted_us = partition.duration;
-    in_turn = stage.schedule.overlaps ? partition.start : std::max(in_turn, partition.start);
-    if (std::ranges::count(stage.is_timed, false) == 0) told.start_us = elapsed_ + in_turn;
-    in_turn += partition.duration;
     add_nodes(stage, i, makers);
   }
+  const size_t first_transfer = explanation_.transfers.size();
   add_transfers(stage, first);
+  if (std::ranges::count(stage.is_timed, false) == 0)
+    add_starts(stage.schedule, first, first_transfer);
   elapsed_ += stage.schedule.time;
+}
+
+// The schedule's starts are those with overlap. Without it, each partition follows the one before
+// it and its own copies, and waits for no thread to wake.
+void Explainer::add_starts(const Schedule& schedule, size_t first_partition,
+                           size_t first_transfer) {
+  std::vector<double> copying(schedule.partitions.size());
+  for (const auto& copy : std::span(explanation_.transfers).subspan(first_transfer)) {
+    if (copy.reader) copying[*copy.reader - first_partition] += copy.predicted_us.value_or(0);
+  }
+  double in_turn = 0;
+  for (size_t i = 0; i < schedule.partitions.size(); ++i) {
+    const Schedule::Partition& partition = schedule.partitions[i];
+    in_turn += copying[i];
+    explanation_.partitions[first_partition + i].start_us =
+        elapsed_ + (schedule.overlaps ? partition.start : in_turn);
+    in_turn += partition.duration;
+  }
 }
 
 void Explainer::add_nodes(const Stage& stage, size_t partition, const std::vector<int>& makers) {

@@ -37,6 +37,7 @@ class Explainer {
  private:
   void add_nodes(const Stage& stage, size_t partition, const std::vector<int>& makers);
   void add_answer(const Answer& answer, const std::string& device, Explanation::Node& told);
+  void add_starts(const Schedule& schedule, size_t first_partition, size_t first_transfer);
   void add_transfers(const Stage& stage, size_t first_partition);
   void add_alternatives(const Stage& stage);
 

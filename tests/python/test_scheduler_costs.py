@@ -95,3 +95,21 @@ def test_narrow_factors_are_predicted_faster_and_their_codes_cost_nothing(tmp_pa
     times = {node["name"]: node["predicted_us"] for node in plan["nodes"]}
     assert times["float32"] > 1.5 * times["bfloat16"] > 2.25 * times["int8"]
     assert times["codes"] == 0
+
+
+def test_a_convolution_has_the_time_of_the_normalization_that_is_folded_into_it():
+    net = Net()
+    y = net.Conv(net.input(net.random(1, 8, 16, 16)), net.random(8, 8, 3, 3))
+    model = net.bytes(net.BatchNormalization(y, *[np.ones(8, np.float32)] * 4))
+    convolution, normalization = yoke.Session(model, devices="cpu").explain()["nodes"]
+    assert convolution["predicted_us"] > 0
+    assert normalization["predicted_us"] is None
+
+
+def test_partitions_that_run_in_turn_end_at_the_predicted_time(tmp_path):
+    Simulated(tmp_path, "cpu", **SLOW)
+    Simulated(tmp_path, "sim", **FAST)
+    pins = {"0/*": "sim", "1/*": "cpu", "2/*": "sim", "3/*": "cpu"}
+    plan = start(tmp_path, chain(layers=4)[0], placement=pins).explain()
+    last = plan["partitions"][3]
+    assert last["start_us"] + last["predicted_us"] == pytest.approx(plan["predicted_us"])
