@@ -23,7 +23,7 @@ namespace yoke::cpu::bench {
 namespace {
 
 using Line [[gnu::vector_size(64)]] = uint64_t;
-constexpr int64_t kSmallestMiB = 64, kLargestMiB = 512;
+constexpr int64_t kLargestMiB = 512;
 
 void with_team(Borrowed<Team&> work) {
   static tbb::task_arena arena(thread_count());
@@ -173,10 +173,10 @@ void register_roofs() {
   register_roof("fma", "flops", [] { return flops_roof(Form::f32); });
   register_roof("bf16", "flops", [] { return flops_roof(Form::bf16); });
   register_roof("int8", "flops", [] { return flops_roof(Form::int8); });
-  for (int64_t size = kSmallestMiB; size <= kLargestMiB; size *= 2) {
-    register_roof("memory/MiB:" + std::to_string(size), "bytes_per_second",
-                  [size] { return reading_roof(size); });
-  }
+  const char* given = std::getenv("YOKE_BENCH_MIB");
+  const int64_t size =
+      given == nullptr ? kLargestMiB : std::clamp<int64_t>(std::stoi(given), 1, kLargestMiB);
+  register_roof("memory", "bytes_per_second", [size] { return reading_roof(size); });
 }
 
 }  // namespace yoke::cpu::bench

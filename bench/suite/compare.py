@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -32,6 +32,8 @@ class Turn:
     setting: str
     engine: str
     setup: Setup
+    # The least that a run could take. It is asked right after each trial, since it varies.
+    least_ms: Callable[[], float] | None = None
 
 
 @dataclass
@@ -41,6 +43,11 @@ class Result:
     rounds: dict[str, list[dict[str, float]]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     tolerance: float = TOLERANCE
+
+    def add(self, more: "Result") -> None:
+        self.failures |= more.failures
+        for setting, rounds in more.rounds.items():
+            self.rounds[setting] += rounds
 
     def medians(self, figure: str) -> dict[str, float]:
         """For each setting that never failed."""
@@ -118,6 +125,8 @@ def compare(
                 check(list(np.load(folder / file).values()), reference, tolerance)
                 for file, reference in zip(("first.npz", "last.npz"), references, strict=True)
             )
+            if turn.least_ms:
+                figures["percent_of_roof"] = 100 * turn.least_ms() / figures["latency_ms"]
             return figures
 
     results = {turn.column: Result(tolerance=tolerance) for turn in turns}

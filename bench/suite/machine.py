@@ -10,11 +10,8 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-import numpy as np
-
 BUILD = Path(os.environ.get("YOKE_BUILD", Path(__file__).resolve().parents[2] / "build/release"))
 BENCHMARK = BUILD / "bin/yoke_bench"
-MEMORY_MIB = (64, 128, 256, 512)
 
 
 @dataclass(frozen=True)
@@ -22,20 +19,16 @@ class Roofs:
     """The most that the machine can do with a given number of threads."""
 
     gflop_per_second: float
-    gb_per_second: dict[int, float]  # By the MiB that are read again and again.
+    gb_per_second: float  # Over 512 MiB.
     other_gflop_per_second: dict[str, float]  # By the part of the suite; 0 for what is lacking.
 
-    def bandwidth(self, gigabytes: float) -> float:
-        """GB/s for data of this size, a part of which stays in the last-level cache."""
-        sizes, rates = zip(*self.gb_per_second.items(), strict=True)
-        return float(np.interp(gigabytes * 1e9 / 2**20, sizes, rates))
 
-
-def rates(pattern: str, threads: int, isa: str = "auto") -> dict[str, float]:
+def rates(pattern: str, threads: int, isa: str = "auto", mib: int = 512) -> dict[str, float]:
     """In billions a second, by the name of each roof that matches."""
     output = subprocess.check_output(
         [str(BENCHMARK), f"--benchmark_filter=^roof/{pattern}", "--benchmark_format=json"],
-        env=os.environ | {"YOKE_BENCH_THREADS": str(threads), "YOKE_BENCH_ISA": isa},
+        env=os.environ
+        | {"YOKE_BENCH_THREADS": str(threads), "YOKE_BENCH_ISA": isa, "YOKE_BENCH_MIB": str(mib)},
     )
     return {
         entry["name"].removeprefix("roof/").partition("/threads:")[0]: entry[counter] / 1e9
@@ -54,11 +47,15 @@ def measure_roofs(threads: int) -> Roofs | None:
             "bf16": found.get("bf16", 0),
             "int8": found.get("int8", 0),
         }
-        memory = {size: found[f"memory/MiB:{size}"] for size in MEMORY_MIB}
-        return Roofs(found["fma"], memory, others)
+        return Roofs(found["fma"], found["memory"], others)
     except (OSError, subprocess.CalledProcessError, KeyError, ValueError) as error:
         print(f"roofs not measured: {error}. Has scripts/build run?", file=sys.stderr)
         return None
+
+
+def reading_ms(gigabytes: float, threads: int) -> float:
+    """The least time to read so much again and again, a part of which stays in the cache."""
+    return 1e3 * gigabytes / rates("memory", threads, mib=round(gigabytes * 1e9 / 2**20))["memory"]
 
 
 def has_avx2() -> bool:

@@ -11,7 +11,7 @@ from . import decoding, narrow
 from .compare import TOLERANCE, Result, Turn, check, compare
 from .engines import ENGINES, Outputs, Run, Setup, load_library, open_onnxruntime
 from .inputs import Feeds
-from .machine import has_avx2
+from .machine import BENCHMARK, has_avx2, reading_ms
 from .models import MODELS
 from .unseen import unseen
 
@@ -145,12 +145,20 @@ def decoder(plan: Plan, file: Path) -> Setup:
     return replace(plan.setup_of(file), decoding=True)
 
 
+def decoder_turns(plan: Plan, setup: Setup, past: int, weight_bytes: float = 4) -> list[Turn]:
+    least = partial(reading_ms, decoding.gigabytes(past, weight_bytes), plan.threads)
+    return [
+        replace(turn, least_ms=least) if turn.engine == "yoke" and BENCHMARK.exists() else turn
+        for turn in plan.turns(setup, "dynamic")
+    ]
+
+
 def decode(plan: Plan) -> Findings:
     setup = decoder(plan, decoding.path())
-    turns = plan.turns(setup, "dynamic")
     for name, past in DECODERS.items():
         feeds, expected = decoding.first_cache(past), reference_steps(setup, past)
-        yield name, compare(name, "decoding", turns, feeds, expected, plan.fewer_rounds())
+        turns = decoder_turns(plan, setup, past)
+        yield name, compare(name, "decoding", turns, feeds, expected, plan.rounds)
 
 
 def changing(task: str, model: str, feeds: Callable[[], Feeds], plan: Plan) -> Findings:
@@ -214,7 +222,10 @@ def int4(plan: Plan) -> Findings:
         setup, past = decoder(plan, narrow.int4_decoder(form)), DECODERS[model]
         exact = reference_steps(decoder(plan, decoding.path()), past)
         tolerance = narrow_tolerance(*zip(reference_steps(setup, past), exact, strict=True))
-        turns, feeds = plan.turns(setup, "dynamic"), decoding.first_cache(past)
+        turns, feeds = (
+            decoder_turns(plan, setup, past, narrow.INT4_BYTES),
+            decoding.first_cache(past),
+        )
         yield name, compare(name, "decoding", turns, feeds, exact, plan.fewer_rounds(), tolerance)
 
 

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from .compare import Result
-from .decoding import gigabytes
 from .machine import Roofs
 from .models import MODELS
-from .narrow import INT4_BYTES, INT8
-from .parts import DECODERS, INT4_DECODERS, LARGE_BATCH, MANY_SHAPES, Plan
+from .narrow import INT8
+from .parts import LARGE_BATCH, MANY_SHAPES, Plan
 
 LEAD = "better peer / yoke"
 SHARE = "yoke, % of roof"
@@ -96,7 +95,7 @@ class Report:
         yield THROUGHPUT, rows("throughput", self._throughput_row)
         yield BATCHED, leads("batch", "latency_ms")
         yield UNSEEN, leads("unseen", "latency_ms")
-        yield DECODING, rows("decoding", self._decoding_row)
+        yield DECODING, rows("decoding", decoding_row)
         yield LENGTHS, rows("lengths", lengths_row)
         yield SHAPES, rows("shapes", shapes_row)
         yield ONE_THREAD, shares("one_thread")
@@ -105,7 +104,7 @@ class Report:
         yield BF16_ERROR, rows("bf16", bf16_error_row)
         yield INT8_FILES, shares("int8")
         yield "Error of int8 files", rows("int8", error_row)
-        yield INT4_DECODING, rows("int4", self._int4_row)
+        yield INT4_DECODING, rows("int4", decoding_row)
         yield "Error with 4-bit weights", rows("int4", error_row)
         yield FP16_FILES, rows("fp16", fp16_row)
         yield "Error of float16 files", rows("fp16", error_row)
@@ -122,13 +121,6 @@ class Report:
         """Every product counts at the part's rate, even one that an int8 file has in floats."""
         roof = self.roofs.other_gflop_per_second[part] if self.roofs else None
         return share_row(results, MODELS[INT8[name].model if name in INT8 else name].gflop, roof)
-
-    def _decoding_row(self, model: str, results: Results, weight_bytes: float = 4) -> Row:
-        read = gigabytes(DECODERS[model], weight_bytes)
-        return share_row(results, read, self.roofs.bandwidth(read) if self.roofs else None)
-
-    def _int4_row(self, name: str, results: Results) -> Row:
-        return self._decoding_row(INT4_DECODERS[name][0], results, INT4_BYTES)
 
     def _warm_memory_row(self, model: str, results: Results) -> Row:
         """The lead is the least of any peer, cold or warm, over the most of yoke's."""
@@ -157,10 +149,9 @@ def roofs_text(roofs: Roofs) -> str:
     others = (
         f"{rate:.0f} for {part}" for part, rate in roofs.other_gflop_per_second.items() if rate
     )
-    memory = (f"{rate:.0f} over {size} MiB" for size, rate in roofs.gb_per_second.items())
     return (
         f"Roofs in GFLOP/s: {roofs.gflop_per_second:.0f}, and {', '.join(others)}.\n"
-        f"Roofs in GB/s: {', '.join(memory)}."
+        f"Roof in GB/s: {roofs.gb_per_second:.0f}."
     )
 
 
@@ -194,6 +185,13 @@ def share_row(results: Results, work: float, work_per_second: float | None) -> R
     if "yoke" not in row or not work_per_second:
         return row
     return row | {SHARE: ratio(1e5 * work / work_per_second, row["yoke"])}
+
+
+def decoding_row(_: str, results: Results) -> Row:
+    row, own = lead_row(results, "latency_ms"), results.get("yoke")
+    if own is None or own.failures or "percent_of_roof" not in own.rounds["default"][0]:
+        return row
+    return row | {SHARE: own.best("percent_of_roof")}
 
 
 def errors(results: Results) -> Row:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -14,6 +16,8 @@ from .inputs import Feeds
 
 if TYPE_CHECKING:
     from .parts import Plan
+
+CLEAR_LEAD = 1.25
 
 
 @dataclass(frozen=True)
@@ -56,14 +60,27 @@ CASES = {
 }
 
 
+def is_close(results: dict[str, Result]) -> bool:
+    """Whether yoke loses, or leads by too little for one round to tell."""
+    times = {column: result.best("latency_ms") or math.inf for column, result in results.items()}
+    own = times.pop("yoke", 0)
+    return min(times.values(), default=math.inf) < CLEAR_LEAD * own
+
+
 def unseen(plan: Plan) -> Iterator[tuple[str, dict[str, Result]]]:
     """A peer is told the shapes ahead, or else not. If it fails both ways, it has no figure."""
     for name, case in CASES.items():
         setup, feeds, expected = case.load(plan.threads)
+        time = partial(compare, name, "steady", feeds=feeds, references=(expected, expected))
         results: dict[str, Result] = {}
+        working = []
         for turn in plan.turns(setup, "static", "dynamic"):
             if turn.column not in results or not results[turn.column].rounds:
-                results |= compare(name, "steady", [turn], feeds, (expected, expected), rounds=1)
+                results |= time([turn], rounds=1)
+                working += [turn] if results[turn.column].rounds else []
             if turn.engine != "yoke":
                 results[turn.column].failures.clear()
+        if is_close(results):
+            for column, more in time(working, rounds=plan.rounds - 1).items():
+                results[column].add(more)
         yield name, results
