@@ -2,6 +2,7 @@
 #include "pages.hpp"
 
 #include <sys/mman.h>
+#include <tbb/task_arena.h>
 
 #include <algorithm>
 #include <chrono>
@@ -36,10 +37,15 @@ Pages::Pages(size_t bytes)
   if (is_huge_) advise(MADV_HUGEPAGE);
 }
 
-// From the first huge page that is slow to come, small pages are mapped instead.
+// From the first huge page that is slow to come, small pages are mapped instead. Neighbouring small
+// pages share a lock, so every other thread starts from the far end.
 void Pages::prepare(size_t offset, size_t bytes) {
   constexpr auto kSlow = std::chrono::microseconds(800);
-  for (size_t i = offset / stretch_; i < claimed_.size() && i * stretch_ < offset + bytes; ++i) {
+  const size_t first = offset / stretch_;
+  const size_t end = std::min(claimed_.size(), (offset + bytes + stretch_ - 1) / stretch_);
+  const bool goes_back = tbb::this_task_arena::current_thread_index() % 2 == 1;
+  for (size_t turn = 0; first + turn < end; ++turn) {
+    const size_t i = goes_back ? end - 1 - turn : first + turn;
     if (claimed_[i] || claimed_[i].exchange(true)) continue;
     const auto start = std::chrono::steady_clock::now();
     madvise(data_.get() + i * stretch_, stretch_, MADV_POPULATE_WRITE);
