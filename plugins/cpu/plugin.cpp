@@ -27,11 +27,15 @@ class Program final : public sdk::Program {
   }
 
   std::unique_ptr<sdk::Instance> bind(const int64_t* symbols) const override {
-    return std::make_unique<Instance>(plan_, symbols);
+    std::unique_ptr<Memo> memo = shelf_.take(plan_);
+    auto instance = std::make_unique<Instance>(plan_, symbols, *memo);
+    shelf_.put(std::move(memo));
+    return instance;
   }
 
  private:
   Plan plan_;
+  mutable Memo::Shelf shelf_;
 };
 
 Cpu configured_cpu(const yoke_host& host) {

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import yoke
 
 from nets import Net, assert_same, reference, run
 
@@ -71,3 +72,21 @@ def test_broadcasting_in_plain_loops(shapes):
     x, y, z = map(net.input, (a, b, c))
     outputs = net.Where(net.Less(x, y), z, net.Sub(y, x)), net.Cast(net.Equal(x, y), to=1)
     assert_same(run(net, *outputs), [np.where(a < b, c, b - a), (a == b).astype(np.float32)])
+
+
+def test_steps_are_bound_again_when_one_size_of_several_changes():
+    """The slice keeps its shapes while its start moves, and the sum may overwrite its input."""
+    net = Net()
+    a, b = net.input(net.random(2, 8), ["m", 8], "a"), net.input(net.random(3), ["n"], "b")
+    table, weights = net.input(net.random(40, 8), name="table"), net.random(8, 8)
+    start = net.Min(net.Shape(b), [30])
+    rows = net.Slice(table, start, net.Add(start, [2]), [0])
+    product = net.Softmax(net.MatMul(net.Tanh(a), weights))
+    joined = net.Concat(net.Add(product, net.ReduceSum(b)), rows, axis=0)
+    session = yoke.Session(net.bytes(joined), devices=["cpu"])
+    for m, n in [(2, 3), (2, 4), (5, 4), (5, 9), (0, 9), (1, 0), (2, 9), (2, 33), (7, 33)]:
+        feeds = {"a": net.random(m, 8), "b": net.random(n), "table": net.random(40, 8)}
+        scores = np.exp(np.tanh(feeds["a"]) @ weights)
+        top = scores / scores.sum(axis=1, keepdims=True) + feeds["b"].sum()
+        expected = np.concatenate([top, feeds["table"][min(n, 30) :][:2]])
+        np.testing.assert_allclose(session.run(None, feeds)[0], expected, atol=1e-5)

@@ -111,8 +111,8 @@ class Heads {
 
   void stream(int64_t head, Range rows, float* workspace) const {
     const Scores scores = scores_of(head, rows, workspace);
-    const Streamed keys{t_.k + at(k_, head), a_.keys, a_.depth, k_.row};
-    const Streamed values{t_.v + at(v_, head), a_.keys, a_.value_depth, v_.row};
+    const Streamed keys{t_.k + at(k_, head), a_.keys, a_.depth, k_.row, t_.bypasses};
+    const Streamed values{t_.v + at(v_, head), a_.keys, a_.value_depth, v_.row, t_.bypasses};
     cpu_.simd.score_keys(keys, t_.q + at(q_, head, rows.begin), q_.row, scores);
     weigh(cpu_, scores, a_.nan_to_zero);
     cpu_.simd.mix_values(values, scores, workspace);

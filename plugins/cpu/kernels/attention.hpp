@@ -13,8 +13,9 @@ struct Attention {
   struct Tensors {
     const float *q, *k, *v, *mask;  // the mask is optional
     float* out;
-    int64_t key_room = 0,
-            value_room = 0;  // k and v are stored as if they had at least so many rows
+    // k and v are stored as if they had at least so many rows.
+    int64_t key_room = 0, value_room = 0;
+    bool bypasses = false;  // whether a few queries should read them around the caches
   };
 
   int64_t batch = 0, heads = 0, queries = 0, keys = 0;

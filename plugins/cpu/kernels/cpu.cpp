@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <fstream>
 #include <yoke_sdk/error.hpp>
 
 #ifdef __x86_64__
@@ -22,6 +23,24 @@ int64_t cache_floats(int level, int64_t assumed) {
   return (bytes > 0 ? bytes : assumed) / static_cast<int64_t>(sizeof(float));
 }
 
+// On AMD's processors, the C library gives the sum over all groups of cores, each of which can use
+// only its own.
+int64_t last_level_bytes() {
+  int64_t kibibytes = 0;
+  std::ifstream("/sys/devices/system/cpu/cpu0/cache/index3/size") >> kibibytes;
+  return kibibytes << 10;
+}
+
+// On AMD's Zen, a non-temporal prefetch spares the caches at no cost in bandwidth. Intel's skips
+// the second level, whose prefetcher a stream needs.
+bool can_bypass() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 #ifdef __x86_64__
 bool has_avx_vnni() {
 #ifdef __clang__  // which has no name for it before version 19
@@ -37,8 +56,7 @@ bool has_avx_vnni() {
 
 int64_t cache_bytes(int level) {
   static const std::array<int64_t, 3> sizes{sysconf(_SC_LEVEL1_DCACHE_SIZE),
-                                            sysconf(_SC_LEVEL2_CACHE_SIZE),
-                                            sysconf(_SC_LEVEL3_CACHE_SIZE)};
+                                            sysconf(_SC_LEVEL2_CACHE_SIZE), last_level_bytes()};
   return std::max<int64_t>(sizes.at(level - 1), 0);
 }
 
@@ -51,6 +69,8 @@ std::vector<Cpu> available_cpus() {
                     simd,
                     cache_floats(2, 512 << 10),
                     cache_floats(1, 32 << 10),
+                    cache_floats(3, 32 << 20),
+                    can_bypass(),
                     {simd.f32, bf16 ? narrow.bf16 : Multiplier(),
                      dot ? narrow.int8_dot : narrow.int8, simd.bytes, simd.nibbles}});
   };

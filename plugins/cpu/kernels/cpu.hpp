@@ -15,6 +15,8 @@ struct Cpu {
   const Variant& simd;
   int64_t cache_floats;  // what one core's second-level cache holds
   int64_t near_floats;   // and its first
+  int64_t far_floats;    // and the last, which it shares
+  bool can_bypass;       // whether reading around those caches costs no bandwidth
   std::array<Multiplier, kForms> multipliers;
 
   const Multiplier& operator[](Form form) const { return multipliers[static_cast<int>(form)]; }

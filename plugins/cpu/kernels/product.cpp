@@ -58,11 +58,12 @@ Grid choose_grid(const Cpu& cpu, const Product& p, int64_t count, int threads, i
   grid.bands = std::clamp<int64_t>(resident ? std::max(wanted, fitting) : fitting, 1, most);
   grid.strips = divide_up(wanted, grid.bands);
   if (grid.zones < threads ? panels < 2 * grid.strips : panels < grid.strips) grid.strips = panels;
-  // A single row takes several panels at once.
+  // A single row takes several panels at once. It waits on memory, which one thread cannot keep
+  // busy, so no piece is larger: the threads then end together.
   constexpr int64_t kRowPanels = 4;
   if (rows == 1 && panels > threads) {
-    grid.strips =
-        std::min(grid.strips, threads * std::max<int64_t>(panels / threads / kRowPanels, 1));
+    const int64_t strips = threads * std::max<int64_t>(panels / threads / kRowPanels, 1);
+    grid.strips = p.b_words() > threads * cpu.cache_floats ? strips : std::min(grid.strips, strips);
   }
   return grid;
 }

@@ -81,21 +81,22 @@ void emit_product(Builder& builder, const Node& node, const Factors& factors, co
   // Attention shares out the heads of a single sequence, which are columns here.
   const bool has_heads = tail.reader != nullptr && tail.reader->op == "yoke.Attention";
   const auto bind = [=, &b_value](const Binding& at) -> Task {
-    const Shape a_shape = at.shape(a.data), b_shape = b_value.shape(at.symbols);
+    const Shape a_shape = at.shape(a.data), b_shape = at.shape(b_value.dims);
     const Packing packing = packing_of(b_shape, factors.transposed, factors.panels);
     const int64_t depth = packing.left_words(), columns = packing.columns;
     const int64_t stride = tail.bind(at);
     const Batch batch = batch_of(a_shape, b_shape, packing);
     return [=, b = factors.b, by_columns = has_heads && a_shape[0] == 1, rows = batch.rows,
             pairs = batch.pairs](const Frame& f) {
-      const Product first{.a = {f.data(a.data), depth, depth},
-                          .b = f.data(b),
-                          .rows = rows,
-                          .columns = columns,
-                          .epilogue = tail.epilogue(f, f.data(tail.out), columns, stride),
-                          .panels = packing.panels,
-                          .offsets = a.offsets(f),
-                          .is_read_by_columns = by_columns};
+      Product first{.a = {f.data(a.data), depth, depth},
+                    .b = f.data(b),
+                    .rows = rows,
+                    .columns = columns,
+                    .epilogue = tail.epilogue(f, f.data(tail.out), columns, stride),
+                    .panels = packing.panels,
+                    .offsets = a.offsets(f),
+                    .is_read_by_columns = by_columns};
+      first.bypasses = rows == 1 && f.bypasses(std::ssize(pairs) * first.b_words());
       multiply(f.cpu, f.team, first, std::ssize(pairs), [&](int64_t i, Product& p) {
         p.a.data += pairs[i][0] * rows * depth;
         p.b += pairs[i][1] * packing.group_floats(f.cpu.simd);

@@ -98,7 +98,7 @@ void lower_view(Builder& builder, const Node& node) {
       const Shape order = axis_order(graph.out(node, i).rank(), layout);
       Shape strides(stored.size());
       for (size_t d = 0; d < stored.size(); ++d) strides[order[d]] = stored[d];
-      const sdk::View view = sdk::view_of(graph, node, i, at.symbols, strides);
+      const sdk::View view = sdk::view_of(graph, node, i, at.symbols_of(graph, node), strides);
       sdk::View from{at.shape(out), order, view.offset};
       for (int64_t& axis : from.strides) axis = view.strides[axis];
       return copy_task(at.cpu, in, from, out, whole(from.shape));

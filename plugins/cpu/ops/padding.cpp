@@ -138,7 +138,7 @@ void lower_pad(Builder& builder, const Node& node) {
                                         : Mode::wrap;
   builder.emit({in, given}, {out}, [=, &graph = builder.graph(), &node](const Binding& at) {
     const Shape from = at.shape(in), to = at.shape(out);
-    const Shape before = pads_before(graph, node, at.symbols);
+    const Shape before = pads_before(graph, node, at.symbols());
     const Shape order = axis_order(static_cast<int>(from.size()), layout);
     std::vector<Axis> axes;
     axes.reserve(from.size());

@@ -102,7 +102,7 @@ void lower_general_pool(Builder& builder, const Node& node) {
   const Tensor indices = builder.write(node.output(1), Layout::channels_last);
   builder.emit({in}, {out, indices}, [=, &graph = builder.graph(), &node](const Binding& at) {
     const Shape shape = at.shape(in);
-    const Slider slider(sdk::window_of(graph, node, at.symbols));
+    const Slider slider(sdk::window_of(graph, node, at.symbols()));
     return pooler(node, in.type)({slider, shape[0], shape.back(), in, out, indices}, node);
   });
 }

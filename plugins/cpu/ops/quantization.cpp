@@ -26,7 +26,7 @@ struct Affine {
     using Out = decltype(function(In{}, 1.0F, 0.0F));
     const Tensor y = builder.temporary(type, {x.dims.begin(), x.dims.end()});
     builder.emit({x, scale, zero}, {y}, [=, *this](const Binding& at) -> Task {
-      const auto grain = sdk::Granularity::of(*graph, *node, at.symbols);
+      const auto grain = sdk::Granularity::of(*graph, *node, at.symbols());
       return [=, *this, count = at.count(x)](const Frame& f) {
         f.team.split(count, 1, [&](Range part) {
           for (int64_t i = part.begin; i < part.end;) {

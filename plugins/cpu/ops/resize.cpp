@@ -86,7 +86,7 @@ void lower_resize(Builder& builder, const Node& node) {
 
   builder.emit({in, roi, scales}, {out}, [=, &graph, &node](const Binding& at) -> Task {
     const size_t bytes = in.element_bytes();
-    const std::vector<ResizedAxis> axes = axes_of(graph, node, at.symbols);
+    const std::vector<ResizedAxis> axes = axes_of(graph, node, at.symbols());
     const std::vector<ResizedAxis> stored = as_stored(
         node, layout, axes, fixed_scales.empty() ? nullptr : fixed_scales.data(), nullptr);
     const Tensor workspace = at.workspace(Resampling::workspace_floats(stored, bytes));

@@ -33,10 +33,12 @@ void lower_attention(Builder& builder, const Node& node) {
         .nan_to_zero = node.integer("nan_to_zero") != 0,
     };
     const Tensor workspace = at.workspace(attention.workspace_floats(at.cpu, at.threads));
+    const int64_t floats = attention.batch * attention.heads * attention.keys *
+                           (attention.depth + attention.value_depth);
     return [=, key_rows = by_head(k)[2], value_rows = values[2]](const Frame& f) {
       attention.run(f.cpu, f.team,
                     {f.data(q), f.data(k), f.data(v), f.data(mask), f.data(out),
-                     f.room(k, key_rows), f.room(v, value_rows)},
+                     f.room(k, key_rows), f.room(v, value_rows), f.bypasses(floats)},
                     f.data(workspace));
     };
   });

@@ -48,7 +48,7 @@ void lower_dft(Builder& builder, const Node& node) {
     constexpr int64_t kCyclesPerPoint = 30;
     const Shape from = at.shape(in), to = at.shape(out);
     const int64_t length =
-        dft_length != nullptr ? dft_length->ints(at.symbols)[0] : (inverse ? to : from)[axis];
+        dft_length != nullptr ? dft_length->ints(at.symbols())[0] : (inverse ? to : from)[axis];
     const int64_t inner = count_axes(from, axis + 1, rank - 1);
     const int64_t count = count_axes(from, 0, axis) * inner;
     return [=, signals = Signals{length, from[axis], to[axis], inner, from.back(), to.back(),

@@ -84,10 +84,11 @@ struct Unfolding {
 template <class T>
 Task bind_conv(const Binding& at, const Graph& graph, const Node& node, const Inputs& in,
                const Tensor& out) {
-  const Shape weights = graph.in(node, 1).shape(at.symbols);
+  const Shape weights = graph.in(node, 1).shape(at.symbols());
   const Packing packing = packing_of(weights, node.integer("group"));
-  const Unfolding<T> u{Slider(sdk::window_of(graph, node, at.symbols)), weights[1] * packing.groups,
-                       weights[1], in.offsets ? node.integer("offset_group") : 1};
+  const Unfolding<T> u{Slider(sdk::window_of(graph, node, at.symbols())),
+                       weights[1] * packing.groups, weights[1],
+                       in.offsets ? node.integer("offset_group") : 1};
   const int64_t features = weights[0], rows = at.count(out) / features, depth = packing.depth;
   const Tensor workspace = workspace_of<T>(at, at.threads * kBlockRows * depth);
 
@@ -125,7 +126,7 @@ Task bind_conv(const Binding& at, const Graph& graph, const Node& node, const In
 template <class T>
 Task bind_depthwise(const Binding& at, const Graph& graph, const Node& node, const Inputs& in,
                     const Tensor& out) {
-  const Slider slider(sdk::window_of(graph, node, at.symbols));
+  const Slider slider(sdk::window_of(graph, node, at.symbols()));
   const int64_t channels = node.integer("group");
   return [=, rows = at.count(out) / channels](const Frame& f) {
     f.team.split(rows, slider.taps() * (4 + channels / 4), [&](Range own) {
@@ -175,7 +176,7 @@ std::string check_col2im(const Graph& graph, const Node& node) {
 void lower_col2im(Builder& builder, const Node& node) {
   const Tensor in = builder.read(node.input(0)), out = builder.write(node.output());
   builder.emit({in}, {out}, [=, &graph = builder.graph(), &node](const Binding& at) {
-    const Shape shape = at.shape(out), block = graph.in(node, 2).ints(at.symbols);
+    const Shape shape = at.shape(out), block = graph.in(node, 2).ints(at.symbols());
     std::vector<sdk::WindowAxis> axes(block.size());
     for (size_t i = 0; i < axes.size(); ++i) {
       sdk::WindowAxis& a = axes[i];

@@ -25,7 +25,7 @@ bool has_vector_kernel(const Graph& graph, const Node& node) {
 
 // Over the last two axes, or the only one. Planes that are taken one at a time count as images.
 Window window_of(const Graph& graph, const Node& node, const Binding& at) {
-  const std::vector<sdk::WindowAxis> axes = sdk::window_of(graph, node, at.symbols);
+  const std::vector<sdk::WindowAxis> axes = sdk::window_of(graph, node, at.symbols());
   const Dims& dims = graph.in(node, 0).dims;
   const int64_t planes = axes.size() == 3 && !spans_planes(graph, node) ? axes[0].input : 1;
   return {at.size(dims[0]) * planes, at.size(dims[1]),
@@ -107,7 +107,7 @@ void lower_conv(Builder& builder, const Node& node) {
   const Source source{planar, format_of(o.in.data)};
 
   const auto convolution_at = [=, &graph, &node, is_plain = o.tail.is_plain()](const Binding& at) {
-    const Filter filter = filter_of(graph.in(node, 1).shape(at.symbols));
+    const Filter filter = filter_of(graph.in(node, 1).shape(at.symbols()));
     Window window = window_of(graph, node, at);
     if (window.channels != groups * filter.group_channels) {
       throw sdk::Error("node \"" + node.name + "\" (Conv): expected " +
@@ -117,7 +117,7 @@ void lower_conv(Builder& builder, const Node& node) {
     // As a column, a signal has many lines to share among threads.
     if (graph.in(node, 0).rank() == 3 && !filter.is_depthwise()) std::swap(window.y, window.x);
     return Convolution(at.cpu, window, filter, source,
-                       is_volume ? sdk::window_of(graph, node, at.symbols)[0] : sdk::WindowAxis{},
+                       is_volume ? sdk::window_of(graph, node, at.symbols())[0] : sdk::WindowAxis{},
                        is_plain);
   };
   const auto bind = [=](const Binding& at) -> Task {
@@ -131,7 +131,7 @@ void lower_conv(Builder& builder, const Node& node) {
     };
   };
   const auto stages = [=, &result = graph.out(node)](const Binding& at) {
-    if (sdk::element_count(result.shape(at.symbols)) == 0) return std::vector<Stage>();
+    if (sdk::element_count(result.shape(at.symbols())) == 0) return std::vector<Stage>();
     return stages_of(at, convolution_at(at), o);
   };
   builder.emit({o.in.data, o.in.scale, o.in.zero, o.in.b_zeros, o.weights, o.tail.scale,

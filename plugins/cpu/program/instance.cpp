@@ -7,20 +7,23 @@
 
 namespace yoke::cpu {
 
-Instance::Instance(const Plan& plan, const int64_t* symbols) : plan_(plan), team_(plan.threads) {
+Instance::Instance(const Plan& plan, const int64_t* symbols, Memo& memo)
+    : plan_(plan), team_(plan.threads) {
   Scratch scratch(plan, symbols);
   const Binding binding{plan.cpu, team_.size(), symbols, scratch};
   std::vector<Pipeline> pipelines = choose_pipelines(plan, binding);
   for (const Pipeline& pipeline : pipelines) scratch.merge(pipeline.first, pipeline.last);
+  steps_.reserve(plan.steps.size());
   auto pipeline = pipelines.begin();
   for (int i = 0; i < std::ssize(plan.steps); ++i) {
     const bool writes = scratch.enter(i);
     if (pipeline != pipelines.end() && pipeline->first == i) {
       const auto steps = std::span(plan.steps).subspan(i, pipeline->last - i + 1);
       i = pipeline->last;
-      steps_.push_back({steps, bind_pipeline(plan, binding, std::move(*pipeline++))});
+      steps_.push_back({steps, std::make_shared<const Task>(
+                                   bind_pipeline(plan, binding, std::move(*pipeline++)))});
     } else if (writes) {
-      steps_.push_back({{&plan.steps[i], 1}, plan.steps[i].bind(binding)});
+      steps_.push_back({{&plan.steps[i], 1}, memo.bind(i, binding)});
     }
   }
   scratch_bytes_ = scratch.lay_out(scratch_);
@@ -92,7 +95,12 @@ sdk::Progress Instance::run(const yoke_run& run) {
     return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
   };
   place_buffers(run);
-  const Frame frame{plan_.cpu, team_, buffers_, run, rooms_};
+  const bool overflowed = plan_.overflows.load(std::memory_order_relaxed);
+  // The last-level cache also serves the program and the other cores, so a quarter is allowed.
+  const int64_t allowed =
+      overflowed ? plan_.cpu.far_floats / 4 : std::numeric_limits<int64_t>::max();
+  int64_t allowance = allowed;
+  const Frame frame{plan_.cpu, team_, buffers_, run, rooms_, allowance};
   const std::vector<bool> runs = steps_for(run.wanted);
   team_.lead([&] {
     for (size_t i = 0; i < steps_.size(); ++i) {
@@ -101,7 +109,7 @@ sdk::Progress Instance::run(const yoke_run& run) {
       const sdk::Node& node = *steps_[i].steps.front().node;
       const double begin = run.trace != nullptr ? elapsed() : 0;
       try {
-        steps_[i].task(frame);
+        (*steps_[i].task)(frame);
       } catch (const sdk::Error& error) {
         throw sdk::Error("node \"" + node.name + "\" (" + node.op + "): " + error.what(),
                          error.status());
@@ -110,6 +118,8 @@ sdk::Progress Instance::run(const yoke_run& run) {
         run.trace(run.user, &node - plan_.graph.nodes.data(), begin, elapsed());
     }
   });
+  const bool overflows = plan_.cpu.can_bypass && allowed - allowance > plan_.cpu.far_floats;
+  if (overflows != overflowed) plan_.overflows.store(overflows, std::memory_order_relaxed);
   return sdk::Progress::finished;
 }
 

@@ -3,13 +3,14 @@
 
 #include <yoke_sdk/plugin.hpp>
 
+#include "memo.hpp"
 #include "scratch.hpp"
 
 namespace yoke::cpu {
 
 class Instance final : public sdk::Instance {
  public:
-  Instance(const Plan& plan, const int64_t* symbols);
+  Instance(const Plan& plan, const int64_t* symbols, Memo& memo);
 
   size_t scratch_bytes() const override { return scratch_bytes_; }
   sdk::Progress run(const yoke_run& run) override;
@@ -17,7 +18,7 @@ class Instance final : public sdk::Instance {
  private:
   struct BoundStep {
     std::span<const Step> steps;  // several, if they are a pipeline
-    Task task;
+    std::shared_ptr<const Task> task;
   };
 
   std::vector<bool> steps_for(const uint8_t* wanted) const;

@@ -3,6 +3,7 @@
 // works.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -44,6 +45,12 @@ struct Frame {
   std::span<void* const> buffers;
   const yoke_run& run;
   std::span<const int64_t> rooms;  // by buffer
+  int64_t& allowance;              // how many more floats may be streamed through the caches
+
+  // Counts floats that are read once in a run, and says whether to read them around the caches. If
+  // more passes through a cache than it holds, the next run finds nothing there: no weight, and
+  // none of its own code and tables. So the first part stays, and the rest goes around.
+  bool bypasses(int64_t floats) const { return (allowance -= floats) < 0; }
 
   // How many rows apart the matrices lie in a tensor that may be a Cache, and has so many.
   int64_t room(const Tensor& tensor, int64_t rows) const {
@@ -63,16 +70,33 @@ struct Frame {
   }
 };
 
+// Runs of several instances may call one at the same time.
 using Task = std::function<void(const Frame&)>;
 
 class Scratch;
 
-// What a step has at bind time.
-struct Binding {
+// All that a step's binding has read and declared.
+struct Trail {
+  struct Offer {
+    Tensor in, out;
+    bool extends;
+  };
+  std::vector<yoke_dim> sizes;  // symbols, with their values
+  std::vector<Offer> offers;
+  bool is_complete = true;
+};
+
+// What a step has at bind time. Its task must follow from this alone: see memo.hpp.
+class Binding {
+ public:
+  Binding(const Cpu& cpu, int threads, const int64_t* symbols, Scratch& scratch)
+      : cpu(cpu), threads(threads), scratch(scratch), symbols_(symbols) {}
+
   const Cpu& cpu;
   int threads;
-  const int64_t* symbols;
   Scratch& scratch;
+
+  void leave(Trail& trail) { trail_ = &trail; }
 
   // Floats that the step has to itself while it runs.
   Tensor workspace(int64_t floats) const;
@@ -84,10 +108,21 @@ struct Binding {
   void may_extend(const Tensor& in, const Tensor& out) const;
 
   int64_t size(const yoke_dim& dim) const {
-    return sdk::is_static(dim) ? dim.value : symbols[dim.symbol];
+    return sdk::is_static(dim) ? dim.value : read(dim.symbol);
   }
-  Shape shape(const Tensor& tensor) const { return sdk::evaluate(tensor.dims, symbols); }
+  Shape shape(std::span<const yoke_dim> dims) const;
+  Shape shape(const Tensor& tensor) const { return shape(tensor.dims); }
   int64_t count(const Tensor& tensor) const { return sdk::element_count(shape(tensor)); }
+  // For the SDK's functions. After the first, the step is bound afresh for every shape. The second
+  // serves only for the node's own inputs and outputs.
+  const int64_t* symbols() const;
+  const int64_t* symbols_of(const sdk::Graph& graph, const sdk::Node& node) const;
+
+ private:
+  int64_t read(int64_t symbol) const;
+
+  const int64_t* symbols_;
+  Trail* trail_ = nullptr;
 };
 
 // Makes some lines on the calling thread. `in` and `out` point to where line 0 would be.
@@ -133,6 +168,7 @@ struct Plan {
   std::deque<Dims> dims;  // what tensors point to
   Weights weights;
   std::vector<Cache> caches;
+  mutable std::atomic<bool> overflows = false;  // whether the last run streamed more than fits
 };
 
 }  // namespace yoke::cpu

@@ -137,12 +137,4 @@ size_t Scratch::lay_out(std::vector<Placed>& places) const {
   return arena.bytes;
 }
 
-Tensor Binding::workspace(int64_t floats) const { return scratch.workspace(floats); }
-
-void Binding::may_overwrite(const Tensor& in, const Tensor& out) const {
-  scratch.may_overwrite(in, out);
-}
-
-void Binding::may_extend(const Tensor& in, const Tensor& out) const { scratch.may_extend(in, out); }
-
 }  // namespace yoke::cpu

@@ -14,12 +14,17 @@ namespace yoke::cpu::HWY_NAMESPACE {
 template <class Body>
 HWY_INLINE void for_streams(const Streamed& s, Body body) {
   constexpr int kStreams = 4;
-  constexpr int64_t kLead = 4;  // rows
+  constexpr int64_t kLead = 8;  // rows
   const int64_t apart = s.rows / kStreams;
   for (int64_t row = 0; row < apart; ++row) {
-    // The hardware follows dense rows best without help.
-    for (int i = 0; s.stride != s.depth && i < kStreams; ++i)
-      prefetch(s.data + (row + i * apart + kLead) * s.stride, s.depth);
+    for (int i = 0; i < kStreams; ++i) {
+      const float* ahead = s.data + (row + i * apart + kLead) * s.stride;
+      if (s.bypasses) {
+        prefetch<false, true>(ahead, s.depth);
+      } else if (s.stride != s.depth) {  // the hardware follows dense rows best without help
+        prefetch(ahead, s.depth);
+      }
+    }
     body(std::integral_constant<int, kStreams>(), row, apart);
   }
   for (int64_t row = kStreams * apart; row < s.rows; ++row) {

@@ -224,6 +224,7 @@ HWY_FLATTEN void multiply_tile(Pass& pass, int64_t row, float* stage) {
   const int64_t* run = pass.runs;
   const int64_t ahead_step = pass.ahead_step, panel_stride = pass.panel_stride;
   uintptr_t ahead = pass.ahead;
+  [[maybe_unused]] const bool bypasses = kRows == 1 && pass.product->bypasses;
   const auto place = [&](int v) {
     return b + v / kTileVectors * panel_stride + v % kTileVectors * kLanes;
   };
@@ -261,11 +262,17 @@ HWY_FLATTEN void multiply_tile(Pass& pass, int64_t row, float* stage) {
     for (const int64_t end = k + count; k != end; k += Dot::kStep, b += kWidth) {
       __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
       ahead += ahead_step;
-      if constexpr (kHasBlocks) {  // so much arithmetic lies between its loads that they come late
-        constexpr int64_t kLead = 512;
+      if constexpr (kRows == 1) {
+        // So much arithmetic lies between the loads of blocks that they would come late.
+        constexpr int64_t kLead = kHasBlocks ? 512 : 512 / divide_up(kVectors, kTileVectors);
         YOKE_UNROLL
-        for (int v = 0; v < kVectors; v += divide_up(kLineFloats, kLanes))
-          __builtin_prefetch(place(v) + kLead);
+        for (int v = 0; v < kVectors; v += divide_up(kLineFloats, kLanes)) {
+          if (bypasses) {
+            __builtin_prefetch(place(v) + kLead, 0, 0);
+          } else if constexpr (kHasBlocks) {
+            __builtin_prefetch(place(v) + kLead);
+          }
+        }
       }
       YOKE_UNROLL
       for (int part = 0; part < Dot::kParts; ++part) {

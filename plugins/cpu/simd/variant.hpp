@@ -16,10 +16,11 @@ inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 inline constexpr int64_t kLineFloats = 16;  // in a cache line
 
 // Begins to bring floats into this core's cache, and with kToWrite to take them from the others'.
-template <bool kToWrite = false>
+// With kOnce they displace little there, and are dropped soon.
+template <bool kToWrite = false, bool kOnce = false>
 void prefetch(const float* data, int64_t count) {
   for (int64_t i = 0; i < count; i += kLineFloats) {
-    __builtin_prefetch(data + i, kToWrite, 2);
+    __builtin_prefetch(data + i, kToWrite, kOnce ? 0 : 2);
     asm volatile("");  // GCC drops a loop that only prefetches
   }
 }
@@ -126,6 +127,7 @@ struct Product {
   Panels panels;
   Offsets offsets;
   bool is_read_by_columns = false;  // whether the threads will next share its result that way
+  bool bypasses = false;            // whether a single row should read b around the caches
 
   int64_t b_words() const { return panels.rows(a.depth()) * columns; }
 };
@@ -166,6 +168,7 @@ struct Scores {
 struct Streamed {
   const float* data = nullptr;
   int64_t rows = 0, depth = 0, stride = 0;
+  bool bypasses = false;  // whether to read it around the caches
 };
 
 struct LayerNorm {

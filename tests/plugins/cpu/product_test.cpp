@@ -56,7 +56,8 @@ TEST_P(ProductTest, AwkwardSizesOnThreads) {
       const Floats a = random(rows * depth), b = random(depth * columns, 0.1F);
       const Floats panels = packed({1, depth, columns, transposed}, b);
       Floats c = unwritten(rows * columns);
-      const Product p{{a.data(), depth, depth}, panels.data(), rows, columns, {c.data(), columns}};
+      Product p{{a.data(), depth, depth}, panels.data(), rows, columns, {c.data(), columns}};
+      p.bypasses = transposed;
       with_team([&](Team& team) { multiply(cpu(), team, p); });
       EXPECT_TRUE(is_close(c, plain_product(a.data(), b.data(), size, transposed), 1e-4))
           << rows << " by " << columns << " by " << depth;

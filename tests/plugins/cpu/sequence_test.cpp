@@ -67,8 +67,8 @@ TEST_P(SequenceTest, Attention) {
     std::fill_n(mask.begin(), a.keys, -kInfinity);
     Floats out = unwritten(heads * a.queries * a.value_depth);
     Floats workspace = unwritten(a.workspace_floats(cpu(), kThreads));
-    const Attention::Tensors tensors{q.data(),   k.data(), v.data(),  mask.data(),
-                                     out.data(), key_room, value_room};
+    const Attention::Tensors tensors{q.data(),   k.data(), v.data(),   mask.data(),
+                                     out.data(), key_room, value_room, a.keys % 2 == 1};
     with_team([&](Team& team) { a.run(cpu(), team, tensors, workspace.data()); });
     EXPECT_TRUE(is_close(out, plain_attention(a, tensors))) << a.keys << " keys";
   }
