@@ -2,7 +2,8 @@
 add_compile_options(${YOKE_FRAMEWORK_OPTIONS})
 
 set(sources)
-foreach(folder storage tensor graph ops formats passes devices model scheduler runtime quantizer)
+foreach(folder storage tensor graph ops formats passes devices model scheduler runtime quantizer
+               tuner)
   file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(APPEND sources ${found})
 endforeach()

@@ -228,7 +228,7 @@ void bench_command(const Request& request) {
   const Model model = load_model(deployment, request);
   const double reading = watch.lap();
   if (request.trace)
-    check_writable("--trace", *request.trace, {".json"}, request, deployment, source_files(model));
+    check_writable("--trace", *request.trace, {".json"}, request, deployment, model);
   const Tensors inputs = gather_inputs(request, model, options, report);
   watch.lap();
   Session session(model, options);

@@ -34,7 +34,7 @@ Tensors tensors_in(const NamedTensor& item) {
 
 void check_output(const fs::path& output, const Request& request, const Deployment& deployment,
                   const Model& model) {
-  check_writable("--output", output, {".npy", ".npz"}, request, deployment, source_files(model));
+  check_writable("--output", output, {".npy", ".npz"}, request, deployment, model);
   if (is_npz(output)) return;
   const auto refuse = [&](std::string_view reason) {
     throw InputError(
@@ -84,7 +84,7 @@ void run_command(const Request& request) {
   const Model model = load_model(deployment, request);
   if (request.output) check_output(*request.output, request, deployment, model);
   if (request.trace)
-    check_writable("--trace", *request.trace, {".json"}, request, deployment, source_files(model));
+    check_writable("--trace", *request.trace, {".json"}, request, deployment, model);
   const Tensors inputs = read_inputs(request.inputs, model);
   show_progress("Compiling");
   const Session session(model, deployment.options);

@@ -1,6 +1,5 @@
 // `yoke explain`: the plan as text or JSON, or in a file of any of its forms.
 #include <boost/algorithm/string/predicate.hpp>
-#include <yoke/quantize.hpp>
 #include <yoke/session.hpp>
 #include <yoke/text_file.hpp>
 
@@ -26,7 +25,7 @@ void explain_command(const Request& request) {
   const Model model = load_model(deployment, request);
   if (file) {
     check_writable("--output", *file, {".svg", ".html", ".json", ".txt"}, request, deployment,
-                   source_files(model));
+                   model);
   }
   const Explanation plan = Session(model, deployment.options).explain();
   if (file) save_text(*file, in_the_form_of(*file, plan, request.every_node));

@@ -108,18 +108,17 @@ void quantize_command(const Request& request) {
                               ? fs::path(*request.output)
                               : fs::path(*deployment.model).replace_extension(".quantized.onnx");
   const fs::path data = output.native() + ".data";
-  std::vector<fs::path> read = source_files(model);
-  const uint64_t original_bytes = bytes_of(read);
-  if (samples) std::ranges::copy(samples->files(), std::back_inserter(read));
+  const uint64_t original_bytes = bytes_of(source_files(model));
+  std::vector<fs::path> read = samples ? samples->files() : std::vector<fs::path>();
   if (flags.calibration) read.emplace_back(*flags.calibration);
-  check_writable("--output", output, {".onnx"}, request, deployment, read);
+  check_writable("--output", output, {".onnx"}, request, deployment, model, read);
   if (const auto& file = flags.save_calibration)
-    check_writable("--save-calibration", *file, {".json"}, request, deployment, read);
+    check_writable("--save-calibration", *file, {".json"}, request, deployment, model, read);
 
   Report report;
   const Model result = quantized(model, samples, flags, options, report);
   const bool is_pair = result.weight_bytes() > kMostBytesInside;
-  if (is_pair) check_writable("--output", data, {".data"}, request, deployment, read);
+  if (is_pair) check_writable("--output", data, {".data"}, request, deployment, model, read);
   add_nodes(report, result);
   report.json["errors"] = Json::array();
   if (samples) add_errors(report, measure_error(model, result, *samples, options, show_step));

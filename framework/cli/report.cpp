@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <boost/algorithm/string/predicate.hpp>
 #include <yoke/error.hpp>
+#include <yoke/tune.hpp>
 
 #include "inputs.hpp"
 
@@ -41,28 +42,18 @@ Tensors gather_inputs(const Request& request, const Model& model, const Options&
 
 void check_writable(std::string_view flag, const fs::path& file,
                     const std::vector<std::string_view>& extensions, const Request& request,
-                    const Deployment& deployment, std::vector<fs::path> also_read) {
-  const auto refuse = [&](std::string_view reason) {
-    throw InputError(fmt::format("{} {}: {}", flag, file.string(), reason));
-  };
-  std::vector<fs::path> sources = std::move(also_read);
-  std::ranges::copy(deployment.options.plugins, std::back_inserter(sources));
-  sources.insert(sources.end(), {request.target, model_path(deployment, request)});
-  for (const std::string& argument : request.inputs) sources.push_back(InputFile(argument).path);
-  std::error_code ignored;
-  for (const fs::path& source : sources) {
-    if (fs::equivalent(file, source, ignored)) refuse("this run reads that file. Name another.");
-  }
+                    const Deployment& deployment, const Model& model,
+                    std::vector<fs::path> also_read) {
+  std::ranges::copy(deployment.options.plugins, std::back_inserter(also_read));
+  also_read.emplace_back(request.target);
+  for (const std::string& argument : request.inputs) also_read.push_back(InputFile(argument).path);
+  check_destination(file, model, std::move(also_read), /*may_quantize=*/false);
   const auto fits = [&](std::string_view ending) {
     return boost::iends_with(file.native(), ending);
   };
-  if (std::none_of(extensions.begin(), extensions.end(), fits)) {
-    refuse(fmt::format("expected a {} file", fmt::join(extensions, " or ")));
-  }
-  if (fs::is_directory(file, ignored)) refuse("it is a folder");
-  if (!fs::is_directory(fs::absolute(file).parent_path(), ignored)) {
-    refuse("its folder does not exist");
-  }
+  if (std::ranges::any_of(extensions, fits)) return;
+  throw InputError(
+      fmt::format("{} {}: expected a {} file", flag, file.string(), fmt::join(extensions, " or ")));
 }
 
 }  // namespace yoke::cli

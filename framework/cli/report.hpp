@@ -26,11 +26,11 @@ void show_step(std::string_view step, size_t done, size_t total);
 Tensors gather_inputs(const Request& request, const Model& model, const Options& options,
                       Report& report);
 
-// Refuses, before any work is done, a file that the command also reads, that has none of the
-// `extensions`, or that has no folder. `also_read` are such files as samples.
+// Refuses, before any work is done, a file that check_destination refuses or that has none of the
+// `extensions`. `also_read` are such files as samples.
 void check_writable(std::string_view flag, const std::filesystem::path& file,
                     const std::vector<std::string_view>& extensions, const Request& request,
-                    const Deployment& deployment,
+                    const Deployment& deployment, const Model& model,
                     std::vector<std::filesystem::path> also_read = {});
 
 }  // namespace yoke::cli

@@ -96,9 +96,8 @@ void tune_precision(const Request& request, const Deployment& deployment) {
   const Samples samples(model, std::filesystem::path(*request.samples),
                         deployment.options.preprocess);
   if (request.output) {
-    std::vector<std::filesystem::path> read = samples.files();
-    read.emplace_back(request.target);
-    check_destination(*request.output, model, std::move(read), true);
+    check_writable("--output", *request.output, {".yaml", ".yml"}, request, deployment, model);
+    check_destination(*request.output, model, samples.files(), /*may_quantize=*/true);
   }
   const PrecisionTuning tuning =
       tune(model, deployment.options, samples, *request.tolerance, show_step);
@@ -112,7 +111,8 @@ void tune_precision(const Request& request, const Deployment& deployment) {
 void tune_placement(const Request& request, Deployment deployment) {
   const auto preprocess = deployment.options.preprocess;
   const Model model = load_model(deployment, request);
-  if (request.output) check_destination(*request.output, model, {}, false);
+  if (request.output)
+    check_writable("--output", *request.output, {".yaml", ".yml"}, request, deployment, model);
   Report report;
   const Tensors inputs = gather_inputs(request, model, deployment.options, report);
   const Tuning tuning = tune(model, deployment.options, inputs,
@@ -145,9 +145,6 @@ void tune_placement(const Request& request, Deployment deployment) {
 
 void tune_command(const Request& request) {
   const Deployment deployment = deploy(request);
-  if (request.output) {
-    check_writable("--output", *request.output, {".yaml", ".yml"}, request, deployment);
-  }
   show_progress("Reading the model");
   request.samples ? tune_precision(request, deployment) : tune_placement(request, deployment);
 }

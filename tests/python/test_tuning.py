@@ -226,17 +226,26 @@ def test_mistakes_on_the_command_line(flags, message):
     assert message in fail("tune", "a.int8.onnx", *flags)
 
 
-def test_a_quantized_model_is_replaced_only_with_its_deployment_file():
-    model, own = branches(3), Path("model.int8.onnx")
-    own.write_text("made by hand")
-    options = {"samples": samples(3), "tolerance": 0.5, "save": "model.yaml", **host("int8")}
-    with pytest.raises(yoke.InputError, match=r"model\.int8\.onnx: cannot write it: it exists"):
-        yoke.tune(model, **options)
-    assert own.read_text() == "made by hand"
+def test_only_the_quantized_model_of_an_earlier_tuning_is_replaced():
+    model, quantized, deployment = branches(3), Path("model.int8.onnx"), Path("model.yaml")
+    options = {"samples": samples(3), "tolerance": 0.5, "save": deployment, **host("int8")}
 
-    Path("model.yaml").write_text("model: model.int8.onnx\n")
-    yoke.tune(model, **options)
-    assert error_of("model.yaml", samples(3)) < 0.5
+    def check_refused():
+        before = quantized.read_bytes()
+        with pytest.raises(yoke.InputError, match=r"int8\.onnx: cannot write it: it exists"):
+            yoke.tune(model, **options)
+        assert quantized.read_bytes() == before
+
+    yoke.quantize(model, samples(3)).save(quantized)
+    check_refused()
+    deployment.write_text("model: model.int8.onnx\n")
+    check_refused()
+    quantized.unlink()
+    for _ in range(2):
+        yoke.tune(model, **options)
+    assert error_of(deployment, samples(3)) < 0.5
+    deployment.rename("kept.yaml")
+    check_refused()
 
 
 def test_preprocessing_is_applied_once():

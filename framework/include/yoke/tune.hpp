@@ -66,10 +66,10 @@ PrecisionTuning tune(const Model& model, const Options& options, const Samples& 
 // "deploy.int8.onnx" for "deploy.yaml".
 std::filesystem::path quantized_path(const std::filesystem::path& deployment);
 
-// Call it before tuning. Throws InputError if that deployment file has no folder, or if it or its
-// quantized model would replace a file of the model or one of `also_read`. Likewise if there is a
-// file in the quantized model's place, but no such deployment file yet.
-void check_destination(const std::filesystem::path& deployment, const Model& model,
+// Call it before long work. Throws InputError if `result` has no folder, or would replace a file of
+// the model or one of `also_read`. With `may_quantize` it is a deployment file, and the same holds
+// of its quantized model, which may replace only what an earlier tuning to that file wrote.
+void check_destination(const std::filesystem::path& result, const Model& model,
                        std::vector<std::filesystem::path> also_read, bool may_quantize);
 
 }  // namespace yoke

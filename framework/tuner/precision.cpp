@@ -13,8 +13,8 @@
 #include "devices/probing.hpp"
 #include "formats/compiled_file.hpp"
 #include "model/document.hpp"
-#include "runtime/harm.hpp"
-#include "runtime/trials.hpp"
+#include "tuner/harm.hpp"
+#include "tuner/trials.hpp"
 
 namespace yoke {
 namespace {

@@ -1,7 +1,7 @@
 // Rounding errors are nearly independent, so their squares add up, and a stretch of nodes does
 // about the harm of its members. The most harmful stretch is halved again and again, which finds
 // each culprit among n nodes in 2 log n probes.
-#include "runtime/harm.hpp"
+#include "tuner/harm.hpp"
 
 #include <algorithm>
 #include <bit>

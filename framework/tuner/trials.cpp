@@ -1,6 +1,6 @@
 // Runs mixes of precisions against the exact model. Each is run with the very options that would
 // be saved, so the result is what was measured.
-#include "runtime/trials.hpp"
+#include "tuner/trials.hpp"
 
 #include <fmt/core.h>
 
@@ -8,11 +8,12 @@
 #include <cmath>
 #include <numeric>
 #include <yoke/quantize.hpp>
+#include <yoke/verify.hpp>
 
 #include "runtime/comparison.hpp"
-#include "runtime/race.hpp"
 #include "runtime/sample_runs.hpp"
 #include "tensor/containers.hpp"
+#include "tuner/race.hpp"
 
 namespace yoke {
 namespace {
@@ -148,8 +149,8 @@ const Trial& Trials::run(const Mix& mix) {
   run_once(engine, timed_inputs_);
   describe(trial, engine);
   // A plugin need not say what it computes in, and then only the error tells.
-  constexpr double kFloat32Error = 1e-4;
-  trial.is_idle = mix.codes == Mix::Codes::none && trial.error() <= kFloat32Error &&
+  trial.is_idle = mix.codes == Mix::Codes::none &&
+                  trial.error() <= tolerance_of(DataType::float32) &&
                   narrow_types_in(trial) == narrow_types_in(exact());
   if (!trial.is_idle) trial.pace = pace_of(engine, name);
   return trials_.emplace_back(std::move(trial));

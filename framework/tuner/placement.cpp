@@ -8,7 +8,7 @@
 #include <yoke/tune.hpp>
 
 #include "formats/compiled_file.hpp"
-#include "runtime/race.hpp"
+#include "tuner/race.hpp"
 
 namespace yoke {
 namespace {

@@ -1,5 +1,5 @@
 // Times two plans in turns.
-#include "runtime/race.hpp"
+#include "tuner/race.hpp"
 
 #include <algorithm>
 
