@@ -8,6 +8,7 @@
 
 #include "formats/onnx_names.hpp"
 #include "model/document.hpp"
+#include "model/fresh_names.hpp"
 
 namespace yoke {
 namespace {
@@ -18,18 +19,11 @@ using Resize = Preprocessing::Resize;
 class Chain {
  public:
   Chain(const Model::State& model, OnnxProto& proto, std::string input)
-      : model_(model), proto_(proto), input_(std::move(input)) {
-    for (std::string& name : defined_names(proto.graph)) taken_.insert(std::move(name));
-  }
+      : proto_(proto), input_(std::move(input)), fresh_(model, proto.graph) {}
 
   std::string emit(const std::string& op, Strings inputs, Attributes attributes = {}) {
-    std::string name = fresh(op);
-    nodes_.push_back({.name = name,
-                      .op = op,
-                      .inputs = std::move(inputs),
-                      .outputs = {name},
-                      .attributes = std::move(attributes)});
-    return name;
+    nodes_.push_back(fresh_.node(next_name(op), op, std::move(inputs), std::move(attributes)));
+    return nodes_.back().name;
   }
   std::string cast(const std::string& x, DataType type) {
     return emit("Cast", {x}, {{"to", static_cast<int64_t>(type)}});
@@ -37,7 +31,7 @@ class Chain {
   template <class T>
   std::string constant(const std::vector<T>& values, Sizes shape = {}) {
     if (shape.empty()) shape = {std::ssize(values)};
-    std::string name = fresh("constant");
+    std::string name = fresh_(next_name("constant"));
     allow_plain_initializers(proto_);
     proto_.graph.initializers.push_back({Value::of(name, Tensor(std::move(shape), values))});
     return name;
@@ -51,17 +45,13 @@ class Chain {
   }
 
  private:
-  std::string fresh(std::string_view what) {
-    for (;;) {
-      std::string name = fmt::format("{}/preprocess/{}_{}", input_, what, count_++);
-      if (!taken_.contains(name) && !model_.places.contains(name)) return name;
-    }
+  std::string next_name(std::string_view what) {
+    return fmt::format("{}/preprocess/{}_{}", input_, what, count_++);
   }
 
-  const Model::State& model_;
   OnnxProto& proto_;
   std::string input_;
-  std::set<std::string> taken_;
+  FreshNames fresh_;
   std::vector<OnnxNode> nodes_;
   int count_ = 0;
 };

@@ -13,8 +13,7 @@ namespace {
 
 class Raiser {
  public:
-  Raiser(int64_t from, int to, bool is_body, const FloatModel& model,
-         const std::function<std::string(const std::string&)>& fresh)
+  Raiser(int64_t from, int to, bool is_body, const FloatModel& model, FreshNames& fresh)
       : from_(from), to_(to), is_body_(is_body), model_(model), fresh_(fresh) {}
 
   std::vector<OnnxNode> raise(std::vector<OnnxNode> nodes) && {
@@ -62,13 +61,9 @@ class Raiser {
   // Adds a node beside `owner`, and gives its result.
   std::string add(const OnnxNode& owner, const std::string& op, Strings inputs,
                   Attributes attributes = {}) {
-    std::string name = fresh_(fmt::format("{}_{}", owner.shown_name(), op));
-    raised_.push_back({.name = name,
-                       .op = op,
-                       .inputs = std::move(inputs),
-                       .outputs = {name},
-                       .attributes = std::move(attributes)});
-    return name;
+    const std::string name = fmt::format("{}_{}", owner.shown_name(), op);
+    raised_.push_back(fresh_.node(name, op, std::move(inputs), std::move(attributes)));
+    return raised_.back().name;
   }
 
   std::string constant(const OnnxNode& owner, Tensor tensor) {
@@ -169,14 +164,13 @@ class Raiser {
   int to_;
   bool is_body_;
   const FloatModel& model_;
-  const std::function<std::string(const std::string&)>& fresh_;
+  FreshNames& fresh_;
   std::vector<OnnxNode> raised_;
 };
 
 }  // namespace
 
-void raise_opset(OnnxProto& proto, int opset, const FloatModel& model,
-                 const std::function<std::string(const std::string&)>& fresh) {
+void raise_opset(OnnxProto& proto, int opset, const FloatModel& model, FreshNames& fresh) {
   int64_t& imported = proto.opsets.at("");
   if (!proto.functions.empty()) {
     throw ModelError(fmt::format(

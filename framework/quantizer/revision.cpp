@@ -6,15 +6,13 @@
 #include <algorithm>
 
 #include "formats/onnx_encoder.hpp"
-#include "formats/onnx_names.hpp"
 #include "model/document.hpp"
 #include "quantizer/opset.hpp"
 
 namespace yoke {
 
-Revision::Revision(const FloatModel& model) : model_(model), proto_(model.state().proto) {
-  for (std::string& name : defined_names(proto_.graph)) taken_.insert(std::move(name));
-  for (const NodeInfo& node : model.state().nodes) taken_.insert(node.name);
+Revision::Revision(const FloatModel& model)
+    : model_(model), proto_(model.state().proto), fresh_(model.state(), proto_.graph) {
   allow_plain_initializers(proto_);
 
   // A node without a name is called after its place, which is about to change.
@@ -26,12 +24,6 @@ Revision::Revision(const FloatModel& model) : model_(model), proto_(model.state(
   proto_.graph.nodes.clear();
 }
 
-std::string Revision::fresh(const std::string& wanted) {
-  std::string name = wanted;
-  for (int i = 2; !taken_.insert(name).second; ++i) name = fmt::format("{}_{}", wanted, i);
-  return name;
-}
-
 void Revision::keep(OnnxNode node) {
   if (node.name.empty())
     node.name = clashing_.contains(node.label) ? fresh(node.label) : node.label;
@@ -40,11 +32,9 @@ void Revision::keep(OnnxNode node) {
 
 std::string Revision::add(const std::string& op, Strings inputs, const std::string& output,
                           Attributes attributes) {
-  proto_.graph.nodes.push_back({.name = fresh(fmt::format("{}_{}", output, op)),
-                                .op = op,
-                                .inputs = std::move(inputs),
-                                .outputs = {output},
-                                .attributes = std::move(attributes)});
+  const std::string name = fmt::format("{}_{}", output, op);
+  proto_.graph.nodes.push_back(fresh_.node(name, op, std::move(inputs), std::move(attributes)));
+  proto_.graph.nodes.back().outputs = {output};
   return output;
 }
 
@@ -91,9 +81,7 @@ void Revision::drop_unread_constants() {
 
 Model Revision::finish(int opset) && {
   drop_unread_constants();
-  if (proto_.opsets.at("") < opset) {
-    raise_opset(proto_, opset, model_, [&](const std::string& name) { return fresh(name); });
-  }
+  if (proto_.opsets.at("") < opset) raise_opset(proto_, opset, model_, fresh_);
   proto_.ir_version = std::max<int64_t>(proto_.ir_version, ir_version_for(opset));
   return with_document(model_.state().files, std::move(proto_));
 }

@@ -1,6 +1,7 @@
 // The document of a quantized model, which is written node by node from that of a float one.
 #pragma once
 
+#include "model/fresh_names.hpp"
 #include "quantizer/codes.hpp"
 #include "quantizer/float_model.hpp"
 
@@ -12,7 +13,7 @@ class Revision {
   explicit Revision(const FloatModel& model);
 
   // A name that no value and no node has yet.
-  std::string fresh(const std::string& wanted);
+  std::string fresh(const std::string& wanted) { return fresh_(wanted); }
   // One of the model's own nodes, perhaps changed.
   void keep(OnnxNode node);
   // These give the name of the result. But for `output`, it is made fresh.
@@ -32,7 +33,8 @@ class Revision {
 
   const FloatModel& model_;
   OnnxProto proto_;
-  std::unordered_set<std::string> taken_, clashing_, baked_;
+  FreshNames fresh_;
+  std::unordered_set<std::string> clashing_, baked_;
   std::unordered_map<Tensor, std::string> stored_;
 };
 
