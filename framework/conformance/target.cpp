@@ -8,8 +8,8 @@
 #include "conformance/loan.hpp"
 #include "devices/child.hpp"
 #include "devices/flat_graph.hpp"
+#include "devices/objection.hpp"
 #include "devices/threads.hpp"
-#include "ops/op.hpp"
 
 namespace yoke::conformance {
 namespace {
@@ -64,18 +64,6 @@ Target::Handle Target::own(yoke_handle handle) const {
           }};
 }
 
-// Why a session would not offer it these nodes.
-std::string Target::objection(const Graph& graph) const {
-  for (const Node& node : graph.nodes) {
-    if (op_of(node).since > table().opset) {
-      return fmt::format("it speaks opset {}, and {} changed in {}", table().opset, node.op,
-                         op_of(node).since);
-    }
-  }
-  const bool has_text = std::ranges::count(graph.values, DataType::string, &Value::type) > 0;
-  return has_text && listed_.has_own_memory ? "strings stay in the host's memory" : "";
-}
-
 std::vector<yoke_answer> Target::query(const Case& given, Variation variation) const {
   const FlatGraph flat(given.graph, given.part, {given.symbols(variation), has_gears()},
                        table().opset);
@@ -91,7 +79,10 @@ std::vector<yoke_answer> Target::query(const Case& given, Variation variation) c
 }
 
 std::string Target::refusal(const Case& given, Variation variation) const {
-  if (std::string why = objection(given.graph); !why.empty()) return why;
+  for (const Node& node : given.graph.nodes) {
+    if (std::string why = objection_to(given.graph, node, table(), listed_); !why.empty())
+      return why;
+  }
   for (const yoke_answer& answer : query(given, variation)) {
     if (answer.supported == 0)
       return answer.reason[0] != '\0' ? fmt::format("{:.159}", answer.reason) : "not supported";

@@ -54,7 +54,6 @@ class Target {
   const yoke_plugin& table() const { return plugin_.table(); }
   void call(const char* step, const std::function<yoke_status(yoke_error*)>& function) const;
   Handle own(yoke_handle handle) const;
-  std::string objection(const Graph& graph) const;
 
   Plugin plugin_;
   ListedDevice listed_;

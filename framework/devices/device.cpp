@@ -9,8 +9,8 @@
 #include <cstring>
 #include <mutex>
 
+#include "devices/objection.hpp"
 #include "devices/threads.hpp"
-#include "ops/op.hpp"
 
 namespace yoke {
 namespace {
@@ -146,24 +146,10 @@ Handle Device::own(yoke_handle handle) const {
 
 std::vector<Answer> Device::query(const Graph& graph, const std::vector<size_t>& nodes,
                                   const Sizing& sizing) const {
-  // What the host can tell without asking.
-  const auto objection = [&](size_t i) -> std::string {
-    const Node& node = graph.nodes[i];
-    if (op_of(node).since > table().opset) {
-      return fmt::format("the plugin speaks opset {}, and {} changed in {}", table().opset, node.op,
-                         op_of(node).since);
-    }
-    const auto is_text = [&](ValueId id) {
-      return id != kOmitted && graph.values[id].type == DataType::string;
-    };
-    const bool has_text =
-        std::ranges::any_of(node.inputs, is_text) || std::ranges::any_of(node.outputs, is_text);
-    return has_text && has_own_memory() ? "strings stay in the host's memory" : "";
-  };
   std::vector<Answer> answers(nodes.size());
   std::vector<size_t> offered;
   for (size_t i = 0; i < nodes.size(); ++i) {
-    answers[i].refusal = objection(nodes[i]);
+    answers[i].refusal = objection_to(graph, graph.nodes[nodes[i]], table(), listed_);
     if (answers[i].refusal.empty()) offered.push_back(nodes[i]);
   }
   std::vector<yoke_answer> given(offered.size(), {sizeof(yoke_answer)});
