@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <numeric>
 #include <yoke/verify.hpp>
@@ -103,12 +104,18 @@ double relative_error(const Tensor& given, const Tensor& expected) {
   if (!is_floating(given.type())) return given == expected ? 0 : INFINITY;
   const std::vector<double> a = given.to_doubles();
   const std::vector<double> b = expected.to_doubles();
+  // In units of the largest element, since the squares of doubles may overflow or vanish.
+  double unit = DBL_MIN;
+  for (const std::vector<double>* side : {&a, &b}) {
+    for (const double x : *side) unit = std::isfinite(x) ? std::max(unit, std::abs(x)) : unit;
+  }
+  const auto square = [unit](double x) { return x / unit * (x / unit); };
   double difference = 0;
   double norm = 0;
   for (size_t i = 0; i < a.size(); ++i) {
     if (std::isfinite(a[i]) && std::isfinite(b[i])) {
-      difference += (a[i] - b[i]) * (a[i] - b[i]);
-      norm += b[i] * b[i];
+      difference += square(a[i] - b[i]);
+      norm += square(b[i]);
     } else if (a[i] != b[i] && !(std::isnan(a[i]) && std::isnan(b[i]))) {
       return INFINITY;
     }

@@ -71,5 +71,12 @@ TEST(RelativeError, IsInfiniteWhereNoToleranceApplies) {
             INFINITY);
 }
 
+TEST(RelativeError, HoldsAtAnyMagnitude) {
+  for (const double unit : {1e-200, 1e200}) {
+    const auto doubles = [&](double b) { return Tensor({2}, std::vector{3 * unit, b * unit}); };
+    EXPECT_NEAR(relative_error(doubles(5), doubles(4)), 0.2, 1e-12);
+  }
+}
+
 }  // namespace
 }  // namespace yoke
