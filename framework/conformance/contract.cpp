@@ -133,10 +133,42 @@ Verdict check_failed_runs(Examiner& e, const Case& sample) {
   return {"an output that the host refuses ends the run"};
 }
 
+// Whether it asked for room. If so, another instance must read inputs that lie in that room, as its
+// outputs get the same, more or none.
+bool uses_room(Examiner& e, const Case& given) {
+  if (e.target->listed().has_own_memory) return false;
+  const std::vector<Trial> trials = e.trials(given, {usual});
+  const Trial& trial = trials.front();
+  e.begin(trial);
+  const Target::Program program = e.target->compile(given, usual);
+  const auto run_with = [&](const Manner& manner) {
+    try {
+      return run(*e.target, e.target->bind(program, given, usual), trial, manner).rooms;
+    } catch (const Fault& fault) {
+      throw Fault(fmt::format("with leave_room{} on offer{}, {}",
+                              manner.gives_up_inputs ? " and take_over" : "",
+                              manner.rooms.empty() ? "" : " and inputs in `rooms`", fault.what()));
+    }
+  };
+  bool has_asked = false;
+  for (const bool gives_up : {false, true}) {
+    const Rooms rooms = run_with({.gives_up_inputs = gives_up, .spare = 3});
+    if (rooms.empty()) continue;
+    has_asked = true;
+    for (const int64_t spare : {3, 5, 0})
+      run_with({.gives_up_inputs = gives_up, .spare = spare, .rooms = rooms});
+  }
+  return has_asked;
+}
+
 Verdict check_offers(Examiner& e, const Case& sample) {
   const Conduct conduct = run_in_each(
       e, sample, {{.offers_all = true}, {.wants_last_only = true}, {.gives_up_inputs = true}});
-  return {fmt::format("wanted, trace{} and take_over", conduct.traced ? "" : " (unused)")};
+  bool has_room = uses_room(e, sample);
+  for (const Case& cache : e.growing_caches()) has_room |= uses_room(e, cache);
+  const auto use = [](bool was_used) { return was_used ? "" : " (unused)"; };
+  return {fmt::format("wanted, trace{}, take_over and leave_room{}", use(conduct.traced),
+                      use(has_room))};
 }
 
 int64_t entries_in(const char* folder) {

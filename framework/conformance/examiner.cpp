@@ -8,6 +8,7 @@
 
 #include "devices/child.hpp"
 #include "devices/threads.hpp"
+#include "ops/op.hpp"
 #include "tensor/spelling.hpp"
 
 namespace yoke::conformance {
@@ -63,6 +64,31 @@ std::optional<Case> extend(Draft& draft, const Recipe& recipe, Precision precisi
   } catch (const InputError&) {
   }
   return {};
+}
+
+Case growing_cache(bool attends, Precision precision) {
+  Case made{.model = Model("case", kOpset),
+            .sizes = {{"past", 5}, {"fresh", 2}},
+            .type = DataType::float32,
+            .is_simplified = attends};
+  const auto rows = [&](const std::string& name, const char* count) {
+    made.model.add_input({name, made.type, {2, 3, count, 16}});
+    made.ranges[name] = {};
+    return name;
+  };
+  for (const std::string name : {"keys", "values"}) {
+    const Strings parts{rows("past_" + name, "past"), rows("fresh_" + name, "fresh")};
+    made.model.add_node({"Concat", parts, {name}, {{"axis", 2}}});
+    made.model.add_output(name);
+  }
+  if (attends) {
+    made.model.add_node({"Attention", {rows("queries", "fresh"), "keys", "values"}, {"attended"}});
+    made.model.add_output("attended");
+  }
+  made.reference = made.model;
+  made.lower();
+  for (Node& node : made.graph.nodes) node.precision = precision;
+  return made;
 }
 
 void tell_model(const Case& given, Variation variation) {
@@ -157,6 +183,17 @@ std::optional<Case> Examiner::random_graph(int draw, int nodes) const {
   return {};
 }
 
+std::vector<Case> Examiner::growing_caches() const {
+  std::vector<Case> cases;
+  for (const std::string_view op : {"Concat", "yoke.Attention"}) {
+    if (std::ranges::count(passed_recipes(), op, &Recipe::op) == 0) break;
+    Case cache = growing_cache(op != "Concat", order.options.precision);
+    tell_model(cache, Variation::usual);
+    if (target->refusal(cache, Variation::usual).empty()) cases.push_back(std::move(cache));
+  }
+  return cases;
+}
+
 const Case* Examiner::sample() {
   if (sample_) return &*sample_;
   // These draws have sizes that vary. Weights are the likeliest thing to be shared or leaked.
@@ -197,10 +234,11 @@ std::vector<Trial> Examiner::trials(const Case& given,
   return all;
 }
 
+// The suite replaces and removes these, so they are named as no model of the user's own would be.
 std::filesystem::path Examiner::saved(const char* extension) const {
   std::string name = current;
   std::ranges::replace(name, ' ', '_');
-  return order.options.save / (name + extension);
+  return order.options.save / (name + ".failed" + extension);
 }
 
 void Examiner::begin(const Trial& trial) const {
@@ -241,9 +279,9 @@ Conduct Examiner::examine(const std::vector<Trial>& all, const Manner& manner) c
   try {
     return run(*target, instances.front(), all.front(), manner);
   } catch (const Fault& fault) {
-    throw Fault(fmt::format("in an instance's second run{}, {}",
-                            manner.gives_up_inputs ? ", with take_over on offer" : "",
-                            fault.what()));
+    throw Fault(fmt::format(
+        "in an instance's second run{}, {}",
+        manner.gives_up_inputs ? ", with take_over and leave_room on offer" : "", fault.what()));
   }
 }
 

@@ -38,6 +38,9 @@ class Examiner {
   // Of operators that have passed by themselves. None if the device takes no such graph, or has
   // failed on one.
   std::optional<Case> random_graph(int draw, int nodes) const;
+  // Keys and values that each grow along an inner axis, alone and under attention, as far as those
+  // operators have passed and the device takes the graphs.
+  std::vector<Case> growing_caches() const;
   // On which the contract is checked: a graph if there is one, and else any case that has passed.
   const Case* sample();
 

@@ -10,7 +10,7 @@
 namespace yoke::conformance {
 namespace {
 
-constexpr Manner kWithAllOffers{.offers_all = true, .gives_up_inputs = true};
+const Manner kWithAllOffers{.offers_all = true, .gives_up_inputs = true, .spare = 3};
 
 void open(Examiner& e) {
   const ListedDevice& listed =

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <deque>
+#include <numeric>
 #include <thread>
 #include <utility>
 
@@ -16,6 +17,23 @@ namespace yoke::conformance {
 namespace {
 
 constexpr size_t kAlignment = 256;
+
+// With another size on that axis. What is added was never written.
+Tensor resized(const Tensor& tensor, const Room& room) {
+  Sizes shape = tensor.shape();
+  const int64_t slabs =
+      std::reduce(shape.begin(), shape.begin() + room.axis, int64_t{1}, std::multiplies());
+  shape[room.axis] = room.size;
+  Tensor result = Tensor::uninitialized(tensor.type(), std::move(shape));
+  auto* const target = static_cast<std::byte*>(result.data());
+  std::fill_n(target, result.bytes(), kUnwritten);
+  for (int64_t i = 0; i < slabs; ++i) {
+    const size_t from = tensor.bytes() / slabs, to = result.bytes() / slabs;
+    std::copy_n(static_cast<const std::byte*>(tensor.data()) + i * from, std::min(from, to),
+                target + i * to);
+  }
+  return result;
+}
 
 // The place of one tensor, between margins that must stay as they are. In the host's memory it is
 // aligned no more than it must be, and ends at a fence.
@@ -69,8 +87,8 @@ class Run {
  public:
   Run(const Target& target, const Target::Instance& instance, const Trial& trial,
       const Manner& manner)
-      : target_(target), instance_(instance), trial_(trial), manner_(manner) {
-    size_t room = 0;
+      : target_(target), instance_(instance), trial_(trial), manner_(manner), feeds_(trial.inputs) {
+    size_t capacity = 0;  // that any output finds in an input
     for (size_t i = 0; i < trial.outputs.size(); ++i) {
       const Tensor& expected = trial.outputs[i];
       const bool is_late = !trial.of.graph.values[trial.of.part.outputs[i]].has_known_shape();
@@ -78,11 +96,13 @@ class Run {
       outputs_.push_back(
           {&place(expected.bytes(), size_of(expected.type()), "an output", {}, is_late), is_wanted,
            is_late});
-      if (manner.gives_up_inputs) room = std::max(room, expected.bytes());
+      if (manner.gives_up_inputs)
+        capacity = std::max(capacity, expected.bytes() * (1 + manner.spare.value_or(0)));
     }
-    for (const Tensor& input : trial.inputs) {
+    for (const auto& [input, room] : manner.rooms) feeds_[input] = resized(feeds_[input], room);
+    for (const Tensor& input : feeds_) {
       const size_t alignment = manner.gives_up_inputs ? sizeof(String) : size_of(input.type());
-      inputs_.push_back(&place(std::max(room, input.bytes()), alignment, "an input", input));
+      inputs_.push_back(&place(std::max(capacity, input.bytes()), alignment, "an input", input));
     }
     scratch_ = &place(instance.scratch_bytes, kAlignment, "the scratch", {});
   }
@@ -114,6 +134,7 @@ class Run {
     Block* block;
     bool is_wanted, is_late;
     bool was_asked = false;
+    std::optional<Room> room;
   };
 
   Block& place(size_t bytes, size_t alignment, const char* what, const Tensor& contents,
@@ -151,6 +172,10 @@ class Run {
     if (manner_.offers_all || manner_.cancels_at > 0) run.cancelled = serve<&Run::cancelled>;
     if (manner_.offers_all) run.trace = serve<&Run::trace>;
     if (manner_.gives_up_inputs) run.take_over = serve<&Run::take_over>;
+    if (manner_.spare && !target_.listed().has_own_memory) run.leave_room = serve<&Run::leave_room>;
+    std::vector<int64_t> rooms(inputs_.size());
+    for (const auto& [input, room] : manner_.rooms) rooms[input] = room.size;
+    if (!manner_.rooms.empty()) run.rooms = loan_.copy(rooms.data(), rooms.size());
     return loan_.copy(&run, 1);
   }
 
@@ -221,6 +246,30 @@ class Run {
     return 1;
   }
 
+  int64_t leave_room(size_t index, size_t axis, size_t input) {
+    if (index >= outputs_.size() || input >= inputs_.size() ||
+        axis >= std::min(trial_.outputs[index].shape().size(), feeds_[input].shape().size())) {
+      note(
+          fmt::format("it asked for room along axis {} of output {} and input {}: there is no such",
+                      axis, index, input));
+      return 0;
+    }
+    Output& output = outputs_[index];
+    if (output.was_asked) note(fmt::format("it asked for room after it had output {}", index));
+    const Tensor& dense = trial_.outputs[index];
+    const Room room{axis, dense.shape()[axis] + manner_.spare.value()};
+    if (manner_.spare == 0 || output.is_late || dense.size() == 0 ||
+        dense.type() == DataType::string)
+      return 0;
+    if (std::ranges::count(inputs_, output.block) == 0) {
+      output.block = &place(dense.bytes() / dense.shape()[axis] * room.size, size_of(dense.type()),
+                            "an output", {});
+    }
+    output.room = room;
+    if (trial_.inputs[input].shape()[axis] <= room.size) conduct_.rooms[input] = room;
+    return room.size;
+  }
+
   bool is_taken(const Block* input) const {
     return std::ranges::count(outputs_, input, &Output::block) > 0;
   }
@@ -239,7 +288,7 @@ class Run {
 
     scratch_->read();
     for (size_t i = 0; i < inputs_.size(); ++i) {
-      const Tensor& input = trial_.inputs[i];
+      const Tensor& input = feeds_[i];
       const auto* before = static_cast<const std::byte*>(input.data());
       if (!is_taken(inputs_[i]) && !std::equal(before, before + input.bytes(), inputs_[i]->read()))
         throw Fault(fmt::format("it changed input {}, which is read-only", i));
@@ -248,9 +297,12 @@ class Run {
       if (!outputs_[i].is_wanted) continue;
       if (!outputs_[i].was_asked) throw Fault(fmt::format("it never asked for output {}", i));
       const Tensor& expected = trial_.outputs[i];
-      trial_.compare(fmt::format("output {}", i),
-                     Tensor::view(expected.type(), expected.shape(), outputs_[i].block->read()),
-                     expected);
+      const std::optional<Room>& room = outputs_[i].room;
+      Sizes shape = expected.shape();
+      if (room) shape[room->axis] = room->size;
+      Tensor given = Tensor::view(expected.type(), std::move(shape), outputs_[i].block->read());
+      if (room) given = resized(given, {room->axis, expected.shape()[room->axis]});
+      trial_.compare(fmt::format("output {}", i), given, expected);
     }
   }
 
@@ -258,6 +310,7 @@ class Run {
   const Target::Instance& instance_;
   const Trial& trial_;
   const Manner& manner_;
+  std::vector<Tensor> feeds_;  // the inputs, as they are laid out
   std::deque<Block> blocks_;
   std::vector<Block*> inputs_;
   std::vector<Output> outputs_;

@@ -42,6 +42,7 @@ def test_the_cpu_passes_and_every_kernel_has_cases():
     assert offered - set(checks) == {"Shape", "Size"}  # the host always computes these
     assert not [c for c in checks.values() if "no case" in c["detail"]]
     assert {"Conv", "yoke.Attention", "random graphs", "cancellation", "leaks"} <= passed(checks)
+    assert checks["optional fields"]["detail"] == "wanted, trace, take_over and leave_room"
 
 
 @pytest.mark.parametrize(
@@ -82,7 +83,8 @@ def test_our_plugins_pass(name):
         ("done_twice", "Relu", "called done twice"),
         ("keeps_shapes", "Relu", "once the shapes changed, it gave output 0 the shape"),
         ("hates_empty", "Relu", "with an empty tensor, the run failed: nothing to launch"),
-        ("takes_over_blindly", "Relu", "with take_over on offer, output 0 is wrong"),
+        ("takes_over_blindly", "Relu", "with take_over and leave_room on offer, output 0 is wrong"),
+        ("ignores_room", "Relu", "with take_over and leave_room on offer, output 0 is wrong"),
         ("takes_one_node", "random graphs", "compile, of nodes that query accepted: one node"),
         ("takes_no_part", "partitions", "given a part of a graph.*all or none"),
         ("shares_state", "concurrent runs", "crashed|hung|other threads"),
@@ -108,14 +110,20 @@ def test_a_hang_is_reported(faulty):
 
 
 def test_the_suite_goes_on_after_a_crash_and_saves_its_case(faulty, tmp_path):
-    saved = tmp_path / "failures"
+    saved = tmp_path / "models"
+    saved.mkdir()
+    own = [saved / name for name in ("Add.onnx", "Mul.npz", "session.onnx")]
+    for path in own:
+        path.write_text("mine")
     checks, failed = check(faulty("mul_crashes"), "--ops", "Add,Mul,Relu", "--save", saved, *FEW)
     assert list(failed) == ["Mul"]
     assert "crashed (Segmentation fault) in compile" in failed["Mul"]
     assert checks["Mul"]["model"].startswith("Mul(float32[")
     assert {"Add", "Relu", "random graphs", "exit"} <= passed(checks)
-    assert sorted(path.name for path in saved.iterdir()) == ["Mul.npz", "Mul.onnx"]
-    succeed("run", saved / "Mul.onnx", saved / "Mul.npz")
+    case = saved / "Mul.failed.onnx", saved / "Mul.failed.npz"
+    assert set(saved.iterdir()) == {*own, *case}
+    assert {path.read_text() for path in own} == {"mine"}
+    succeed("run", *case)
 
 
 def test_the_suite_gives_up_after_three_crashes(faulty):

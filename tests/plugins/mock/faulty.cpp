@@ -80,6 +80,8 @@ yoke_status output(void* user, size_t index, const int64_t* dims, size_t rank,
   Relay& relay = *static_cast<Relay*>(user);
   const yoke_run& host = *relay.host;
   if (fault == "takes_over_blindly") take_over(host, index, 0);
+  if (fault == "ignores_room" && host.leave_room != nullptr && rank > 0)
+    host.leave_room(host.user, index, rank - 1, 0);
   const yoke_status status = host.output(host.user, index, dims, rank, tensor);
   if (status != YOKE_OK) return status;
   relay.output = host_pointer<float>(*tensor);
