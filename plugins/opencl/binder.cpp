@@ -46,11 +46,7 @@ void Binder::bind_step(const Node& node, const Step& step) {
   node_ = &node;
   try {
     // Whatever is fused into the node reads and writes nothing larger than the node's result.
-    for (const std::vector<int>* values : {&node.inputs, &node.outputs}) {
-      for (const int value : *values) {
-        if (value >= 0) count_of(shapes_[value]);
-      }
-    }
+    for (const int value : values_of(node)) count_of(shapes_[value]);
     step(*this);
   } catch (const sdk::Error& error) {
     throw sdk::Error(about(node, error.what()), error.status());

@@ -1,14 +1,10 @@
-// Compiles a graph by lowering its nodes in order.
+// Collects a plan's steps, and tracks which values are pending, aliased or uploaded.
 #include "builder.hpp"
 
 #include <utility>
 
 #include "context.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/fusion.hpp"
-#include "ops/operators.hpp"
-#include "ops/precision.hpp"
-#include "quantized.hpp"
+#include "precision.hpp"
 
 namespace yoke::opencl {
 namespace {
@@ -18,10 +14,12 @@ constexpr int kMaxPendingChain = 32;
 
 }  // namespace
 
-Builder::Builder(Context& context, const Traits& traits, Graph graph, bool rehearses)
+Builder::Builder(Context& context, const Traits& traits, Graph graph, LowerPending lower_pending,
+                 bool rehearses)
     : context_(context),
       traits_(traits),
       plan_{std::move(graph)},
+      lower_pending_(lower_pending),
       rehearses_(rehearses),
       step_of_(plan_.graph.nodes.size(), kNoStep),
       pending_(plan_.graph.values.size()) {
@@ -29,69 +27,21 @@ Builder::Builder(Context& context, const Traits& traits, Graph graph, bool rehea
   plan_.weights.resize(plan_.graph.values.size());
 }
 
-Plan Builder::compile(Context& context, const Traits& traits, Graph graph) {
-  Builder builder(context, traits, std::move(graph), false);
-  builder.lower_nodes(QuantizedRewrite(builder.plan_.graph));
-  return std::move(builder.plan_);
+void Builder::skip(const Node& node) {
+  const auto index = static_cast<int>(&node - graph().nodes.data());
+  step_of_[index] = index;
 }
 
-std::vector<sdk::Answer> Builder::query(Context& context, const Traits& traits, Graph graph) {
-  std::vector<sdk::Answer> answers = sdk::answer_each(graph, refusal_of);
-  Builder builder(context, traits, std::move(graph), true);
-  const QuantizedRewrite rewrite(builder.plan_.graph);
-  builder.lower_nodes(rewrite);
-
-  std::vector<int>& step_of = builder.step_of_;
-  // The last first, since one may go with a later one.
-  for (auto next = rewrite.dropped().rbegin(); next != rewrite.dropped().rend(); ++next) {
-    const auto [node, into, is_weight] = *next;
-    if (!answers[into].refusal.empty()) continue;
-    step_of[node] = step_of[into];
-    // Cut off from its layer, a weight would be dequantized, and perhaps copied, in every run.
-    if (is_weight && step_of[into] == into) {
-      answers[node].group_is_hard = answers[into].group_is_hard = true;
-    }
-  }
-  for (int i = 0; i < std::ssize(answers); ++i) {
-    if (!answers[i].refusal.empty()) continue;
-    const int step = step_of[i];
-    if (step != kNoStep && step != i) answers[i].group = answers[step].group = step + 1;
-    const Factors factors = factors_of(traits, builder.graph(), builder.graph().nodes[i]);
-    if (factors.type != YOKE_FLOAT32) answers[i].computes_in = factors.type;
-    answers[i].remark = factors.remark;
-  }
-  return answers;
-}
-
-void Builder::lower_nodes(const QuantizedRewrite& rewrite) {
-  for (const auto& dropped : rewrite.dropped()) step_of_[dropped.node] = dropped.node;
-  for (size_t i = 0; i < graph().nodes.size(); ++i) {
-    if (step_of_[i] != kNoStep) continue;
-    const Node& node = graph().nodes[i];
-    if (rehearses_ && !refusal_of(graph(), node).empty()) {
-      step_of_[i] = static_cast<int>(i);
-      for (const int value : node.inputs) {
-        if (value >= 0) tensor(value);
-      }
-    } else if (generator_of(graph(), node) != nullptr) {
-      defer(node);
-    } else {
-      add_step(node, [&] { return lower(*this, node); });
-    }
-  }
-}
-
-// A node that can fail keeps its place in the order, and a launch that names it.
-void Builder::defer(const Node& node) {
+void Builder::defer(const Node& node, bool may_wait) {
   int chain = 1;
   for (const int value : node.inputs) {
     if (value >= 0) chain = std::max(chain, pending_[value] + 1);
   }
-  const bool waits = chain < kMaxPendingChain && !can_fail(graph(), node);
+  const bool waits = may_wait && chain < kMaxPendingChain;
   for (const int value : node.outputs) {
     if (value < 0) continue;
     pending_[value] = chain;
-    if (!waits || graph().values[value].output >= 0) tensor(value);
+    if (!waits || graph().values[value].output >= 0) settle(value);
   }
 }
 
@@ -132,7 +82,7 @@ void Builder::settle(int value) {
   if (is_pending(value)) {
     store(value);
     add_step(graph().nodes[graph().values[value].producer],
-             [&] { return lower_pending(*this, value); });
+             [&] { return lower_pending_(*this, value); });
   }
 }
 

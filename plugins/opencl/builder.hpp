@@ -1,8 +1,6 @@
 // What an operator may ask for while a graph is compiled: kernels, tensors and fusions.
 #pragma once
 
-#include <yoke_sdk/plugin.hpp>
-
 #include "forms.hpp"
 #include "kernel.hpp"
 #include "plan.hpp"
@@ -10,19 +8,29 @@
 namespace yoke::opencl {
 
 class Context;
-class QuantizedRewrite;
 
 class Builder {
  public:
-  // Every node must be one that the plugin supports.
-  static Plan compile(Context& context, const Traits& traits, Graph graph);
-  // What compile would do with each node. It rehearses the compilation, in which nothing may be
-  // built, read in bulk or uploaded.
-  static std::vector<sdk::Answer> query(Context& context, const Traits& traits, Graph graph);
+  // Makes the step that stores a pending value.
+  using LowerPending = Step (*)(Builder&, int value);
+  static constexpr int kNoStep = -1;
+
+  // In a rehearsal nothing may be built, read in bulk or uploaded, and no step can be bound.
+  Builder(Context& context, const Traits& traits, Graph graph, LowerPending lower_pending,
+          bool rehearses);
+
+  // The next five are for compiler.cpp, and the rest for operators.
+  Plan& plan() { return plan_; }
+  // A step goes by the index of the node that it was made for.
+  const std::vector<int>& steps_by_node() const { return step_of_; }
+  void add_step(const Node& node, const std::function<Step()>& make);
+  // Leaves the node's outputs pending or, if they cannot wait, gives each a step.
+  void defer(const Node& node, bool may_wait);
+  void skip(const Node& node);
 
   const Graph& graph() const { return plan_.graph; }
   const Traits& traits() const { return traits_; }
-  // See ops/precision.hpp.
+  // See precision.hpp.
   yoke_type factor_type(const Node& node) const;
 
   // Throws if the kernel does not fit the device.
@@ -61,20 +69,12 @@ class Builder {
   void allow_in_place(int output, int input);
 
  private:
-  Builder(Context& context, const Traits& traits, Graph graph, bool rehearses);
-
-  void lower_nodes(const QuantizedRewrite& rewrite);
-  void defer(const Node& node);
-  void add_step(const Node& node, const std::function<Step()>& make);
-
-  static constexpr int kNoStep = -1;
-
   Context& context_;
   Traits traits_;
   Plan plan_;
   Forms forms_{*this, context_, plan_};
+  LowerPending lower_pending_;
   bool rehearses_;
-  // A step goes by the index of the node that it was made for.
   std::vector<int> step_of_;  // for each node
   int current_step_ = kNoStep;
   std::vector<int> pending_;  // for each value, the longest chain of pending ones that it ends

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 
 #include "hopper.hpp"
 #include "quantized.hpp"
@@ -102,7 +103,10 @@ std::shared_ptr<const Buffer> Context::shared(
   std::shared_ptr<const Buffer> buffer = make();
   lock.lock();
   if (auto held = weights_[key].lock()) return held;
-  std::erase_if(weights_, [](const auto& entry) { return entry.second.expired(); });
+  // Sweeping for every weight would take quadratic time.
+  if (std::has_single_bit(weights_.size())) {
+    std::erase_if(weights_, [](const auto& entry) { return entry.second.expired(); });
+  }
   weights_[key] = buffer;
   return buffer;
 }

@@ -6,8 +6,8 @@
 #include "builder.hpp"
 #include "context.hpp"
 #include "indexing.hpp"
-#include "ops/blocks.hpp"
-#include "ops/precision.hpp"
+#include "layers.hpp"
+#include "precision.hpp"
 #include "quantized.hpp"
 #include "sources.hpp"
 
@@ -22,7 +22,7 @@ int64_t padded_size(const Lines& lines) {
 
 // Images as a line of channels for each pixel.
 Lines by_pixel(const Shape& shape, bool channels_last) {
-  const int64_t channels = shape[1], pixels = sdk::element_count(axes_of(shape, 2, shape.size()));
+  const int64_t channels = shape[1], pixels = pixels_of(shape);
   return {{{shape[0], pixels}, {channels * pixels, channels_last ? channels : 1}},
           {{channels}, {channels_last ? 1 : pixels}}};
 }

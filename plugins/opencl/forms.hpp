@@ -1,6 +1,6 @@
 // Values in other orders and types than the model's, and the conversions between them.
 //
-// Only kernels that work on blocks (ops/blocks.hpp) ask for other forms. Any other kernel gets its
+// Only kernels that work on blocks (layers.hpp) ask for other forms. Any other kernel gets its
 // inputs from Builder::tensor, which converts them back first.
 #pragma once
 

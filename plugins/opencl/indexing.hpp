@@ -23,6 +23,10 @@ inline int count_of(const Shape& shape, size_t begin, size_t end) {
   return count_of(axes_of(shape, begin, end));
 }
 
+// Of one of a batch's images, or of one filter's window.
+inline int64_t pixels_of(const Shape& shape) {
+  return sdk::element_count(axes_of(shape, 2, shape.size()));
+}
 inline sdk::View dense_view(const Shape& shape) { return {shape, sdk::dense_strides(shape)}; }
 
 Divisor make_divisor(int64_t size);

@@ -12,6 +12,14 @@ using sdk::Graph;
 using sdk::Node;
 using sdk::Shape;
 
+// The values that a node reads and then those that it writes, without the omitted ones.
+inline std::vector<int> values_of(const Node& node) {
+  std::vector<int> values = node.inputs;
+  values.insert(values.end(), node.outputs.begin(), node.outputs.end());
+  std::erase(values, -1);
+  return values;
+}
+
 class Binder;
 class Buffer;
 

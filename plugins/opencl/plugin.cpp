@@ -1,8 +1,8 @@
 // The OpenCL plugin's entry point and options.
-#include "builder.hpp"
+#include "compiler.hpp"
 #include "instance.hpp"
-#include "ops/precision.hpp"
 #include "ops/tile.hpp"
+#include "precision.hpp"
 #include "tuner.hpp"
 
 namespace yoke::opencl {
@@ -70,12 +70,12 @@ class Device : public sdk::DeviceWithMemory {
   }
 
   std::vector<sdk::Answer> query(const Graph& graph) const override {
-    return Builder::query(context_, traits_for(graph), graph);
+    return answer(context_, traits_for(graph), graph);
   }
   std::unique_ptr<sdk::Program> compile(Graph graph) override {
     const Traits traits = traits_for(graph);
     return std::make_unique<Program>(context_, tuner_,
-                                     Builder::compile(context_, traits, std::move(graph)));
+                                     compile_plan(context_, traits, std::move(graph)));
   }
 
   std::unique_ptr<sdk::Handle> alloc(size_t bytes) override { return context_.allocate(bytes); }

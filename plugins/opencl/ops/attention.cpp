@@ -4,7 +4,7 @@
 #include <array>
 
 #include "indexing.hpp"
-#include "ops/blocks.hpp"
+#include "layers.hpp"
 #include "ops/linear.hpp"
 #include "ops/operators.hpp"
 #include "sources.hpp"

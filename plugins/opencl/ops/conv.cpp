@@ -1,6 +1,6 @@
 // Conv: an implicit matrix product, or a direct kernel where each filter reads one channel.
 #include "indexing.hpp"
-#include "ops/blocks.hpp"
+#include "layers.hpp"
 #include "ops/linear.hpp"
 #include "ops/operators.hpp"
 #include "sources.hpp"
@@ -8,14 +8,10 @@
 namespace yoke::opencl {
 namespace {
 
-void add_bias(Epilogue& epilogue, const Node& node) {
-  if (node.input(2) >= 0) epilogue.apply("{0} + {1}", {epilogue.load_by_channel(node.input(2))});
-}
-
 // For the channel counts and windows that ops/blocks.cpp does not take.
 Step lower_depthwise(Builder& builder, const Node& node) {
   Epilogue epilogue(builder, node, 1, 2);
-  add_bias(epilogue, node);
+  epilogue.add_bias(node);
   const Tensor y = epilogue.absorb_readers();
   const Tensor x = builder.input(node, 0);
   const Tensor weights = builder.input(node, 1);
@@ -30,10 +26,6 @@ Step lower_depthwise(Builder& builder, const Node& node) {
                 make_divisor(shape[1] / channels), weights, x, y);
     expression.pass(binder, launch, shape);
   };
-}
-
-int64_t pixels_of(const Shape& shape) {
-  return sdk::element_count(axes_of(shape, 2, shape.size()));
 }
 
 // A filter's line runs through the channels of each tap in turn.
@@ -68,7 +60,7 @@ Step lower_product(Builder& builder, const Node& node) {
   yoke_dim columns = graph.in(node, 1).dims[0];
   columns.value /= groups;
   BlockEpilogue epilogue(builder, node, 1, 2, is_whole_blocks(columns));
-  add_bias(epilogue, node);
+  epilogue.add_bias(node);
   const Writer writer = epilogue.finish();
   const LikelySize likely{
       size_of(node, likely_shape(graph, node.input(1)), likely_shape(graph, node.output())),
@@ -102,26 +94,11 @@ Step lower_product(Builder& builder, const Node& node) {
   };
 }
 
-bool is_depthwise(const Graph& graph, const Node& node) {
-  const yoke_dim channels = graph.in(node, 1).dims[1];
-  return node.integer("group") > 1 && sdk::is_static(channels) && channels.value == 1;
-}
-
 Step lower_conv(Builder& builder, const Node& node) {
   return (is_depthwise(builder.graph(), node) ? lower_depthwise : lower_product)(builder, node);
 }
 
 }  // namespace
-
-bool reads_pixels(const Graph& graph, const Node& node) {
-  return node.op == "Conv" && unless_float32_images(graph, node).empty() &&
-         is_whole_blocks(graph.in(node, 1).dims[1]);
-}
-
-bool packs_filters(const Graph& graph, const Node& node) {
-  return node.op == "Conv" && unless_float32_images(graph, node).empty() &&
-         (!is_depthwise(graph, node) || block_lowering(graph, node) != nullptr);
-}
 
 std::vector<Operator> conv_operators() { return {{"Conv", unless_float32_images, lower_conv}}; }
 

@@ -63,12 +63,9 @@ Term encode(Fusion& fusion, int value, const std::string& number, bool is_real) 
 }
 
 std::string unless_coded(const Graph& graph, const Node& node) {
-  for (const std::vector<int>* values : {&node.inputs, &node.outputs}) {
-    for (const int value : *values) {
-      if (value >= 0 && coding_of(graph.values[value].type) == nullptr) {
-        return no_kernel_for(graph.values[value].type);
-      }
-    }
+  for (const int value : values_of(node)) {
+    const yoke_type type = graph.values[value].type;
+    if (coding_of(type) == nullptr) return no_kernel_for(type);
   }
   return "";
 }

@@ -1,7 +1,7 @@
 // Decides which nodes join an epilogue, and how their operands are read.
 #include "ops/epilogue.hpp"
 
-#include "ops/elementwise.hpp"
+#include "formulas.hpp"
 
 namespace yoke::opencl {
 namespace {
@@ -27,6 +27,16 @@ Expression::Term Epilogue::read(int value, Access access) {
 void Epilogue::apply(std::string_view formula, std::vector<Expression::Term> terms) {
   terms.insert(terms.begin(), expression_.result());
   expression_.apply(YOKE_FLOAT32, formula, terms);
+}
+
+void Epilogue::add_bias(const Node& convolution) {
+  if (const int bias = convolution.input(2); bias >= 0)
+    apply("{0} + {1}", {read(bias, Access::channel)});
+}
+
+void Epilogue::scale_and_shift(const Node& normalization) {
+  apply("{0} * {1}", {load(normalization.input(1))});
+  if (const int shift = normalization.input(2); shift >= 0) apply("{0} + {1}", {load(shift)});
 }
 
 int Epilogue::absorb() {

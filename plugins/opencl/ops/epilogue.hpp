@@ -17,11 +17,12 @@ class Epilogue {
 
   // Reads a value that broadcasts to the result, in the cheapest way that its shape allows.
   Expression::Term load(int value) { return read(value, access_of(value)); }
-  // Reads a vector with an element for each channel.
-  Expression::Term load_by_channel(int value) { return read(value, Access::channel); }
   Expression::Term parameter(float value) { return expression_.parameter(value); }
   // In `formula`, {0} is the element so far, and {1}, {2}... are `terms`.
   void apply(std::string_view formula, std::vector<Expression::Term> terms);
+  // These two apply a node's own last inputs, as far as it has them.
+  void add_bias(const Node& convolution);
+  void scale_and_shift(const Node& normalization);
 
   // Takes over the elementwise nodes that follow, and returns the tensor that is then written.
   Tensor absorb_readers() { return builder_.tensor(absorb()); }

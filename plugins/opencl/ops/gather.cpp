@@ -43,12 +43,6 @@ Layout by_tuple(const Node& node, const Shape& data, const Shape& indices) {
 
 Layout by_element(const Node& node, const Shape& data, const Shape& indices) {
   const size_t axis = node.integer("axis");
-  for (size_t i = 0; i < data.size(); ++i) {
-    if (i != axis && indices[i] > data[i]) {
-      throw sdk::Error(
-          fmt::format("indices of shape {} reach past data of shape {}", indices, data));
-    }
-  }
   Layout layout{sdk::dense_strides(data), sdk::dense_strides(indices), axis, axis + 1};
   layout.data_strides[axis] = 0;
   return layout;

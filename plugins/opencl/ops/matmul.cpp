@@ -2,8 +2,8 @@
 #include "ops/matmul.hpp"
 
 #include "indexing.hpp"
+#include "layers.hpp"
 #include "ops/attention.hpp"
-#include "ops/blocks.hpp"
 #include "ops/linear.hpp"
 #include "ops/operators.hpp"
 #include "sources.hpp"
@@ -18,11 +18,6 @@ Shape leading_strides(const MatrixView& view, size_t rank) {
     strides.push_back(view.shape[axis] == 1 ? 0 : view.strides[axis]);
   }
   return strides;
-}
-
-bool is_transposed(const Graph& graph, const Node& node, size_t input) {
-  return node.op == "Gemm" && graph.in(node, input).rank() > 1 &&
-         node.integer(input == 0 ? "transA" : "transB") != 0;
 }
 
 // What a Gemm adds to a product.
@@ -111,14 +106,6 @@ Step lower_product(Builder& builder, const Node& node) {
 }
 
 }  // namespace
-
-bool is_linear(const Graph& graph, const Node& node) {
-  if (node.op != "Gemm" && node.op != "MatMul") return false;
-  const sdk::Value& weights = graph.in(node, 1);
-  return weights.type == YOKE_FLOAT32 && weights.constant && weights.rank() == 2 &&
-         !is_transposed(graph, node, 0) &&
-         is_whole_blocks(weights.dims[is_transposed(graph, node, 1) ? 1 : 0]);
-}
 
 MatrixView MatrixView::dense(Tensor tensor, const Shape& shape) {
   return {tensor, shape, sdk::dense_strides(shape)};

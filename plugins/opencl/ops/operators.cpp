@@ -4,7 +4,6 @@
 #include <map>
 
 #include "kernels/arguments.h"
-#include "ops/blocks.hpp"
 
 namespace yoke::opencl {
 namespace {
@@ -13,10 +12,10 @@ const std::multimap<std::string_view, Operator>& all_operators() {
   static const auto operators = [] {
     std::multimap<std::string_view, Operator> all;
     for (const auto family :
-         {attention_operators, conv_operators, conversion_operators, elementwise_operators,
-          gather_operators, matmul_operators, movement_operators, pool_operators,
-          recurrent_operators, reduction_operators, row_operators, sampling_operators,
-          selection_operators, signal_operators, volume_operators}) {
+         {attention_operators, block_operators, conv_operators, conversion_operators,
+          elementwise_operators, gather_operators, matmul_operators, movement_operators,
+          pool_operators, recurrent_operators, reduction_operators, row_operators,
+          sampling_operators, selection_operators, signal_operators, volume_operators}) {
       for (const Operator& op : family()) all.emplace(op.name, op);
     }
     return all;
@@ -32,11 +31,9 @@ struct Verdict {
 Verdict judge(const Graph& graph, const Node& node) {
   const auto [begin, end] = all_operators().equal_range(node.op);
   if (begin == end) return {.refusal = "no " + node.op + " kernel"};
-  for (const std::vector<int>* values : {&node.inputs, &node.outputs}) {
-    for (const int value : *values) {
-      if (value >= 0 && graph.values[value].rank() > kMaxRank) {
-        return {.refusal = fmt::format("no kernel for more than {} axes", int{kMaxRank})};
-      }
+  for (const int value : values_of(node)) {
+    if (graph.values[value].rank() > kMaxRank) {
+      return {.refusal = fmt::format("no kernel for more than {} axes", int{kMaxRank})};
     }
   }
   Verdict verdict;
@@ -59,8 +56,6 @@ Generator generator_of(const Graph& graph, const Node& node) {
 Step lower(Builder& builder, const Node& node) {
   const Verdict verdict = judge(builder.graph(), node);
   if (verdict.op == nullptr) throw sdk::Error(about(node, verdict.refusal), YOKE_REFUSED);
-  if (const Lowering by_blocks = block_lowering(builder.graph(), node))
-    return by_blocks(builder, node);
   return verdict.op->lower(builder, node);
 }
 

@@ -24,6 +24,7 @@ struct Operator {
 };
 
 std::vector<Operator> attention_operators();
+std::vector<Operator> block_operators();  // before the general kernels of the same operators
 std::vector<Operator> conv_operators();
 std::vector<Operator> conversion_operators();
 std::vector<Operator> elementwise_operators();

@@ -3,7 +3,7 @@
 #include <bit>
 #include <limits>
 
-#include "ops/elementwise.hpp"
+#include "formulas.hpp"
 #include "ops/matmul.hpp"
 #include "ops/movement.hpp"
 #include "ops/operators.hpp"

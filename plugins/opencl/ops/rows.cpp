@@ -52,8 +52,7 @@ Step lower_normalization(Builder& builder, const Node& node) {
   const int rank = builder.graph().in(node, 0).rank();
   const float epsilon = node.real("epsilon");
   Epilogue epilogue(builder, node, axis, rank);
-  epilogue.apply("{0} * {1}", {epilogue.load(node.input(1))});
-  if (node.input(2) >= 0) epilogue.apply("{0} + {1}", {epilogue.load(node.input(2))});
+  epilogue.scale_and_shift(node);
   const Tensor y = epilogue.absorb_readers();
   const Expression expression = epilogue.expression();
 

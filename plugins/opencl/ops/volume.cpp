@@ -11,7 +11,7 @@ constexpr int kFiltersPerItem = 8;
 
 Step lower_conv(Builder& builder, const Node& node) {
   Epilogue epilogue(builder, node, 1, 2);
-  if (node.input(2) >= 0) epilogue.apply("{0} + {1}", {epilogue.load_by_channel(node.input(2))});
+  epilogue.add_bias(node);
   const Tensor y = epilogue.absorb_readers();
   const Expression expression = epilogue.expression();
   const Kernel* kernel = builder.kernel(Source{"convolve_volume"}

@@ -3,8 +3,8 @@
 import layer_cases
 import numpy as np
 import pytest
+from drivers import assert_oclgrind_finds_nothing, run_python
 from layer_cases import CASES, TOLERANCES, attend, check, conv, linear
-from test_opencl import run_python
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -33,12 +33,7 @@ def test_layers_in_16_bits(name, precision):
     ],
 )
 def test_oclgrind_finds_nothing_in_layers(precision, flags, names, tmp_path):
-    log = tmp_path / "oclgrind.log"
-    checks = ["--data-races", "--uniform-writes", "--check-api", "--max-errors", "5"]
-    oclgrind = ["oclgrind", *checks, "--log", log, *flags.split()]
-    result = run_python(layer_cases.__file__, precision, *names, under=oclgrind)
-    assert log.read_text() == ""
-    assert result.returncode == 0, result.stderr
+    assert_oclgrind_finds_nothing(tmp_path, flags, layer_cases.__file__, precision, *names)
 
 
 @pytest.mark.cpu_drivers

@@ -1,21 +1,18 @@
 """What is particular to the OpenCL plugin: its tiles, its limits and its drivers."""
 
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import opencl_cases
 import pytest
 import yoke
+from drivers import POCL_ICD, assert_oclgrind_finds_nothing, on_opencl, only_drivers, run_python
 from general_cases import FUSIONS, OPERATORS
 
 from bench.suite.models import MODELS
 from nets import Net, assert_same, reference
 
-POCL_ICD = "libpocl.so.2"
 OCLGRIND_ICD = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
 
 LIST_DEVICES = """
@@ -23,23 +20,6 @@ import json, yoke
 found = [d for d in yoke.devices() if d.name.startswith("opencl")]
 print(json.dumps([[d.name, d.available, d.description, d.reason] for d in found]))
 """
-
-
-def on_opencl(model):
-    return yoke.Session(model, devices=["opencl"])
-
-
-def run_python(*arguments, under=(), **variables):
-    """Drivers read their settings once, so a test of other settings needs a new process."""
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | variables
-    command = [*under, sys.executable, *arguments]
-    return subprocess.run(command, env=environment, capture_output=True, text=True)
-
-
-def only_drivers(folder, *libraries):
-    for i, library in enumerate(libraries):
-        (folder / f"{i}.icd").write_text(f"{library}\n")
-    return {"OCL_ICD_VENDORS": str(folder)}
 
 
 def edge(name, tiles):
@@ -68,12 +48,7 @@ def test_edges(name, tiles):
     ],
 )
 def test_oclgrind_finds_nothing(flags, tmp_path):
-    log = tmp_path / "oclgrind.log"
-    checks = ["--data-races", "--uniform-writes", "--check-api", "--max-errors", "5"]
-    oclgrind = ["oclgrind", *checks, "--log", log, *flags.split()]
-    result = run_python(opencl_cases.__file__, under=oclgrind)
-    assert log.read_text() == ""
-    assert result.returncode == 0, result.stderr
+    assert_oclgrind_finds_nothing(tmp_path, flags, opencl_cases.__file__)
 
 
 def test_without_a_driver_the_reason_says_what_to_install(tmp_path):
@@ -193,6 +168,27 @@ def test_the_first_fault_is_reported_with_its_value():
     with pytest.raises(yoke.Error) as raised:
         session.run(None, net.feeds)
     assert f'"{name}" (Gather): index {-(2**40)} is out of range' in str(raised.value)
+
+
+@pytest.mark.cpu_drivers
+def test_no_text_of_a_model_reaches_the_compiler(tmp_path):
+    """PoCL is told to keep each source, and whatever it made of it and of the options."""
+    text = '*/ \\\n#error BEACON "{}" %s -DBEACON'
+    net = Net()
+    x = net.input(net.random(3, 1, 8), [text, 1, 8], name=f"input {text}")
+    w = net.constant(net.random(1, 2, 8), name=f"weight {text}")
+    y = net.RNN(x, w, net.random(1, 2, 2), hidden_size=2, activations=["Relu"], name=text)
+    y = net.Pad(net.Sigmoid(y, name=f"map {text}"), [0] * 7 + [1], mode="edge")
+    path = net.save(tmp_path / "model.onnx", y)
+    options = {"devices": ["opencl"], "shapes": {x: [3, 1, 8]}}
+    script = f"import yoke; yoke.Session({str(path)!r}, **{options!r})"
+    kept = tmp_path / "pocl"
+    keep = {"POCL_CACHE_DIR": str(kept), "POCL_LEAVE_KERNEL_COMPILER_TEMP_FILES": "1"}
+    result = run_python("-c", script, **keep, **only_drivers(tmp_path, POCL_ICD))
+    assert result.returncode == 0, result.stderr
+    files = b"".join(file.read_bytes() for file in kept.rglob("*") if file.is_file())
+    assert b"kernel void recur(" in files
+    assert b"BEACON" not in files
 
 
 @pytest.mark.full

@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 import pytest
 import yoke
+from drivers import POCL_ICD, assert_oclgrind_finds_nothing, on_opencl, only_drivers, run_python
 from general_cases import FUSIONS, SLOW_TO_EMULATE, constants, layer
 from graph_text import case, floats, ints
-from test_opencl import POCL_ICD, on_opencl, only_drivers, run_python
 
 from nets import Net, assert_same, reference
 
@@ -120,10 +120,7 @@ def test_a_scatter_updates_a_cache_that_is_given_up():
 @pytest.mark.cpu_drivers
 @pytest.mark.full
 def test_the_groups_of_a_large_layer_do_not_race(tmp_path):
-    log = tmp_path / "oclgrind.log"
-    oclgrind = ["oclgrind", "--data-races", "--uniform-writes", "--log", log]
-    result = run_python(HERE / "opencl_cases.py", SLOW_TO_EMULATE, under=oclgrind)
-    assert (result.returncode, log.read_text()) == (0, "")
+    assert_oclgrind_finds_nothing(tmp_path, "", HERE / "opencl_cases.py", SLOW_TO_EMULATE)
 
 
 @pytest.mark.cpu_drivers

@@ -55,6 +55,17 @@ def test_nor_is_an_output_that_a_reshape_gives():
     np.testing.assert_array_equal(given.reshape(x.shape), x)
 
 
+@pytest.mark.parametrize(("reshapes", "is_rounded"), [(40, True), (100, False)])
+def test_a_value_is_followed_through_many_reshapes_but_not_for_ever(reshapes, is_rounded):
+    net = Net()
+    x = net.random(4, 16)
+    y = copy(net, net.input(x))
+    for _ in range(reshapes // 2):
+        y = net.Flatten(net.Reshape(y, [4, 2, 8]))
+    [given] = start(net.bytes(copy(net, y)), "fp16").run(None, net.feeds)
+    np.testing.assert_array_equal(given, rounded(x, "fp16") if is_rounded else x)
+
+
 @pytest.mark.parametrize("precision", TYPES)
 def test_each_layer_holds_shared_weights_in_its_own_type(precision):
     net = Net()

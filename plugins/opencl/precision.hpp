@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernel.hpp"
-#include "plan.hpp"
+#include "layers.hpp"
 
 namespace yoke::opencl {
 
@@ -15,7 +15,7 @@ struct Factors {
 Factors factors_of(const Traits& traits, const Graph& graph, const Node& node);
 
 // The type in which a float32 value may be stored.
-yoke_type storage_of(const Traits& traits, const Graph& graph, int value);
+yoke_type storage_of(const Traits& traits, const Graph& graph, int value, int reach = kLookAhead);
 
 bool allows_float16(const Node& node);
 

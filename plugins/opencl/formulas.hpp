@@ -5,6 +5,10 @@
 
 namespace yoke::opencl {
 
+// Each operator that has a formula for some types.
+std::vector<std::string_view> formula_operators();
+// Whether the node has one for its own.
+bool has_formula(const Graph& graph, const Node& node);
 // Whether the node is elementwise and fails on some values, as an integer division does.
 bool can_fail(const Graph& graph, const Node& node);
 // Whether the node is elementwise, gives float32 and cannot fail.

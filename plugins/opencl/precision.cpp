@@ -1,8 +1,9 @@
 // The rules that keep 16 bits away from exact nodes, and from sums that would cancel.
-#include "ops/precision.hpp"
+#include "precision.hpp"
 
-#include "ops/blocks.hpp"
-#include "ops/elementwise.hpp"
+#include <yoke_sdk/geometry.hpp>
+
+#include "formulas.hpp"
 
 namespace yoke::opencl {
 namespace {
@@ -30,9 +31,10 @@ bool comes_from_exact_node(const Graph& graph, int value) {
 
 // A factor's rounding error stays in proportion. That of a value which is centred or exponentiated
 // does not, so such readers get float32 unless tensor cores make memory the limit.
-bool bears_rounding(const Traits& traits, const Graph& graph, const Node& reader, int value) {
+bool bears_rounding(const Traits& traits, const Graph& graph, const Node& reader, int value,
+                    int reach) {
   const auto passes_it_on = [&] {
-    return storage_of(traits, graph, reader.output()) != YOKE_FLOAT32;
+    return reach > 0 && storage_of(traits, graph, reader.output(), reach - 1) != YOKE_FLOAT32;
   };
   if (sdk::is_reshape(reader)) return passes_it_on();
   if (traits.tensor_cores) return true;
@@ -70,14 +72,14 @@ Factors factors_of(const Traits& traits, const Graph& graph, const Node& node) {
 }
 
 // What reads one of the graph's outputs is not known, and may be exact.
-yoke_type storage_of(const Traits& traits, const Graph& graph, int value) {
+yoke_type storage_of(const Traits& traits, const Graph& graph, int value, int reach) {
   const sdk::Value& stored = graph.values[value];
   if (stored.output >= 0 || stored.readers.empty()) return YOKE_FLOAT32;
   const int first = stored.producer >= 0 ? stored.producer : stored.readers.front();
   const yoke_type type = narrowest(traits, graph.nodes[first]);
   const auto agrees = [&](int reader) {
     const Node& node = graph.nodes[reader];
-    return narrowest(traits, node) == type && bears_rounding(traits, graph, node, value);
+    return narrowest(traits, node) == type && bears_rounding(traits, graph, node, value, reach);
   };
   if (type == YOKE_FLOAT32 || !std::ranges::all_of(stored.readers, agrees)) return YOKE_FLOAT32;
   // A residual shares a factor's rounding, and earns none of its own.
