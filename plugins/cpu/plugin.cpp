@@ -4,7 +4,7 @@
 #include <yoke_sdk/plugin.hpp>
 
 #include "ops/answers.hpp"
-#include "ops/coding.hpp"
+#include "ops/expose_codes.hpp"
 #include "program/instance.hpp"
 
 namespace yoke::cpu {

@@ -3,7 +3,7 @@
 
 #include <yoke_sdk/quantized.hpp>
 
-#include "coding.hpp"
+#include "expose_codes.hpp"
 #include "factors.hpp"
 #include "fusion.hpp"
 
@@ -15,7 +15,7 @@ bool is_free(const Cpu& cpu, const Graph& graph, const Node& node) {
   if (node.op != kDecode && node.op != "DequantizeLinear") return node.op.empty();
   const Value& result = graph.out(node);
   const auto takes_codes = [&](int reader) {
-    return panels_of(cpu, graph, graph.nodes[reader]).form == Form::int8;
+    return form_of(cpu, graph, graph.nodes[reader]) == Form::int8;
   };
   return sdk::QuantizedConstant::of(graph, node.output()) ||
          (result.output < 0 && std::ranges::all_of(result.readers, takes_codes));
@@ -23,7 +23,7 @@ bool is_free(const Cpu& cpu, const Graph& graph, const Node& node) {
 
 void describe_arithmetic(const Cpu& cpu, const Graph& graph, const Node& node,
                          sdk::Answer& answer) {
-  const Form form = panels_of(cpu, graph, node).form;
+  const Form form = form_of(cpu, graph, node);
   if (form == Form::int8) answer.computes_in = YOKE_INT8;
   if (form == Form::bf16) answer.computes_in = YOKE_BFLOAT16;
   if (form != Form::f32 || find_operator(node.op)->head == nullptr) return;

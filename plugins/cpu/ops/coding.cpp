@@ -86,24 +86,10 @@ constexpr Operator kOperators[] = {
 
 Operators coding_operators() { return kOperators; }
 
-Coding coding_of(const Node& node) { return {Format::u8, node.real("scale"), node.real("zero")}; }
-
-const Node* decoder_of(const Graph& graph, int value) {
-  const int producer = graph.values[value].producer;
-  return producer >= 0 && graph.nodes[producer].op == kDecode ? &graph.nodes[producer] : nullptr;
-}
-
-const Node* sole_decoder(const Graph& graph, const Node& encoder) {
-  const Node* next = graph.sole_reader(encoder.output());
-  const bool undoes =
-      next != nullptr && next->op == kDecode && coding_of(*next) == coding_of(encoder);
-  return undoes ? next : nullptr;
-}
-
 bool wants_codes(const Cpu& cpu, const Graph& graph, const Node& decoder) {
   return std::ranges::any_of(graph.out(decoder).readers, [&](int reader) {
     const Node& node = graph.nodes[reader];
-    return node.op == "Add" || panels_of(cpu, graph, node).form == Form::int8;
+    return node.op == "Add" || form_of(cpu, graph, node) == Form::int8;
   });
 }
 

@@ -1,8 +1,8 @@
 // Rewrites a quantized graph so that its activations can stay codes from one product to the next.
+#include "expose_codes.hpp"
+
 #include <cmath>
 #include <yoke_sdk/geometry.hpp>
-
-#include "coding.hpp"
 
 namespace yoke::cpu {
 namespace {
@@ -130,5 +130,19 @@ class Rewriter {
 }  // namespace
 
 void expose_codes(Graph& graph) { Rewriter(graph).run(); }
+
+Coding coding_of(const Node& node) { return {Format::u8, node.real("scale"), node.real("zero")}; }
+
+const Node* decoder_of(const Graph& graph, int value) {
+  const int producer = graph.values[value].producer;
+  return producer >= 0 && graph.nodes[producer].op == kDecode ? &graph.nodes[producer] : nullptr;
+}
+
+const Node* sole_decoder(const Graph& graph, const Node& encoder) {
+  const Node* next = graph.sole_reader(encoder.output());
+  const bool undoes =
+      next != nullptr && next->op == kDecode && coding_of(*next) == coding_of(encoder);
+  return undoes ? next : nullptr;
+}
 
 }  // namespace yoke::cpu

@@ -5,7 +5,7 @@
 #include <yoke_sdk/quantized.hpp>
 
 #include "broadcast.hpp"
-#include "coding.hpp"
+#include "expose_codes.hpp"
 #include "scalars.hpp"
 
 namespace yoke::cpu {
@@ -83,7 +83,7 @@ Panels quantized_panels(const Cpu& cpu, const Graph& graph, const Node& node,
       !fills_words(cpu, graph, node, panels.per_word())) {
     return {};
   }
-  panels.has_offsets = has_offsets(weights);
+
   return panels;
 }
 
@@ -110,6 +110,23 @@ bool bf16_pays(const Cpu& cpu, const Graph& graph, const Node& node) {
                           winograd_for(cpu, graph, node) == Winograd::Kept::points &&
                           likely_points(cpu, graph, node).beats_bf16(cpu);
   return is_large && !has_better && matrix.depth >= 8 && fills_words(cpu, graph, node, 2);
+}
+
+// All but has_offsets.
+Panels choose_panels(const Cpu& cpu, const Graph& graph, const Node& node) {
+  if (node.op != "Conv" && node.op != "MatMul" && node.op != "Gemm") return {};
+  const Value& right = graph.in(node, 1);
+  const bool may_round =
+      cpu.has(Form::bf16) && (node.precision == YOKE_BF16 || node.precision == YOKE_HALF);
+  const auto quantized = QuantizedConstant::of(graph, node.input(1));
+  if (!quantized && !(may_round && right.constant && right.bytes() > 0)) return {};
+  if (right.type != YOKE_FLOAT32 || (node.op != "Conv" && right.rank() != 2) ||
+      !find_operator(node.op)->head(graph, node)) {
+    return {};
+  }
+  const Panels panels = quantized ? quantized_panels(cpu, graph, node, *quantized) : Panels();
+  if (panels.form == Form::f32 && may_round && bf16_pays(cpu, graph, node)) return {Form::bf16};
+  return panels;
 }
 
 const Node& decoder_before(const Graph& graph, const Node& node) {
@@ -146,19 +163,14 @@ std::optional<Winograd::Kept> winograd_for(const Cpu& cpu, const Graph& graph, c
   return channels >= cpu.simd.lanes ? std::optional(Winograd::Kept::taps) : std::nullopt;
 }
 
+Form form_of(const Cpu& cpu, const Graph& graph, const Node& node) {
+  return choose_panels(cpu, graph, node).form;
+}
+
 Panels panels_of(const Cpu& cpu, const Graph& graph, const Node& node) {
-  if (node.op != "Conv" && node.op != "MatMul" && node.op != "Gemm") return {};
-  const Value& right = graph.in(node, 1);
-  const bool may_round =
-      cpu.has(Form::bf16) && (node.precision == YOKE_BF16 || node.precision == YOKE_HALF);
-  const auto quantized = QuantizedConstant::of(graph, node.input(1));
-  if (!quantized && !(may_round && right.constant && right.bytes() > 0)) return {};
-  if (right.type != YOKE_FLOAT32 || (node.op != "Conv" && right.rank() != 2) ||
-      !find_operator(node.op)->head(graph, node)) {
-    return {};
-  }
-  const Panels panels = quantized ? quantized_panels(cpu, graph, node, *quantized) : Panels();
-  if (panels.form == Form::f32 && may_round && bf16_pays(cpu, graph, node)) return {Form::bf16};
+  Panels panels = choose_panels(cpu, graph, node);
+  panels.has_offsets =
+      panels.block > 0 && has_offsets(QuantizedConstant::of(graph, node.input(1)).value());
   return panels;
 }
 

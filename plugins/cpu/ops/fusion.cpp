@@ -6,7 +6,6 @@
 
 #include "broadcast.hpp"
 #include "coding.hpp"
-#include "factors.hpp"
 
 namespace yoke::cpu {
 namespace {
@@ -19,7 +18,7 @@ class Chain {
         graph_(graph),
         groups_(groups),
         first_(first),
-        form_(panels_of(cpu, graph, first).form),
+        form_(form_of(cpu, graph, first)),
         value_(first.output()),
         layout_(head.layout),
         bias_(head.bias) {
@@ -36,16 +35,16 @@ class Chain {
 
   Tail lower(Builder& builder) const {
     Tail tail{.residual = builder.read(residual_, residual_layout_),
-              .activation = activation_.value_or(Activation{}),
-              .out_coding = out_coding_,
-              .residual_coding = residual_coding_,
-              .rounding = rounding_,
+              .fixed = {.activation = activation_.value_or(Activation{}),
+                        .out_coding = out_coding_,
+                        .residual_coding = residual_coding_,
+                        .rounding = rounding_},
               .reader = graph_.sole_reader(value_)};
     fold_terms(builder, tail);
     if (shift_ >= 0) tail.shift = builder.constant(row_of(shift_));
     if (can_narrow() && only_feeds_bf16()) {
       tail.out = builder.write_as(YOKE_BFLOAT16, value_, layout_);
-      tail.out_coding = {Format::bf16};
+      tail.fixed.out_coding = {Format::bf16};
     } else if (!embed_in_concat(builder, tail)) {
       tail.out = builder.write(value_, layout_);
     }
@@ -188,7 +187,7 @@ class Chain {
     return value().output < 0 && !value().readers.empty() &&
            std::ranges::all_of(value().readers, [&](int reader) {
              const Node& node = graph_.nodes[reader];
-             return panels_of(cpu_, graph_, node).form == Form::bf16 && node.input(2) != value_ &&
+             return form_of(cpu_, graph_, node) == Form::bf16 && node.input(2) != value_ &&
                     (node.op == "Conv") == (layout_ == Layout::channels_last);
            });
   }

@@ -1,21 +1,21 @@
 // Folds the nodes that follow a convolution or a matrix product into its epilogue.
 #pragma once
 
-#include "operators.hpp"
+#include "factors.hpp"
 
 namespace yoke::cpu {
 
 // An Epilogue, before its tensors have addresses.
 struct Tail {
   Tensor out, scale, bias, shift, residual;
-  Activation activation;
+  Epilogue fixed;            // has only the activation and the codings
   int64_t first_column = 0;  // of `out`, which is wider than the product if that is embedded in it
   yoke_dim out_stride{};
-  Coding out_coding, residual_coding, rounding;
   const Node* reader = nullptr;  // of the result, if it has only one
 
-  bool is_plain() const {
-    return out_coding.is_plain() && residual_coding.is_plain() && rounding.is_plain();
+  // All that is read by the product of those factors and this, its end.
+  std::vector<Tensor> reads(const Left& a, const Tensor& b) const {
+    return {a.data, a.scale, a.zero, a.b_zeros, b, scale, bias, shift, residual};
   }
   // Lets `out` take the residual's memory, and returns its stride.
   int64_t bind(const Binding& at) const {
@@ -25,17 +25,15 @@ struct Tail {
 
   // `to` is where `out` lies.
   Epilogue epilogue(const Frame& f, void* to, int64_t columns, int64_t stride) const {
-    return {static_cast<std::byte*>(to) + first_column * size_of(out_coding.format),
-            stride,
-            f.data(scale),
-            f.data(bias),
-            f.data<void>(residual),
-            columns,
-            activation,
-            out_coding,
-            residual_coding,
-            rounding,
-            f.data(shift)};
+    Epilogue e = fixed;
+    e.out = static_cast<std::byte*>(to) + first_column * size_of(e.out_coding.format);
+    e.out_stride = stride;
+    e.scale = f.data(scale);
+    e.bias = f.data(bias);
+    e.shift = f.data(shift);
+    e.residual = f.data<void>(residual);
+    e.residual_stride = columns;
+    return e;
   }
 };
 

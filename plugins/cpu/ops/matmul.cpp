@@ -104,9 +104,7 @@ void emit_product(Builder& builder, const Node& node, const Factors& factors, co
       });
     };
   };
-  builder.emit({a.data, a.scale, a.zero, a.b_zeros, factors.b, tail.scale, tail.bias, tail.shift,
-                tail.residual},
-               {tail.out}, bind);
+  builder.emit(tail.reads(a, factors.b), {tail.out}, bind);
 }
 
 template <class T>

@@ -1,6 +1,6 @@
 // DFT, which is computed in float64 whatever its type.
+#include "general.hpp"
 #include "kernels/fourier.hpp"
-#include "operators.hpp"
 
 namespace yoke::cpu {
 namespace {
@@ -61,11 +61,7 @@ void lower_dft(Builder& builder, const Node& node) {
   });
 }
 
-std::string check_dft(const Graph& graph, const Node& node) {
-  return graph.in(node, 0).type == YOKE_FLOAT64 ? "" : float32_only(graph, node);
-}
-
-constexpr Operator kOperators[] = {{"DFT", check_dft, lower_dft}};
+constexpr Operator kOperators[] = {{"DFT", reals_only, lower_dft}};
 
 }  // namespace
 

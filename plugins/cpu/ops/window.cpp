@@ -53,8 +53,8 @@ std::vector<Stage> stages_of(const Binding& at, const Convolution& convolution,
   std::vector<Stage> stages;
   if (!convolution.has_lines()) return stages;
   Lines lines = convolution.lines(at.cpu);
-  if (lines.out_floats % per_word(o.tail.out_coding.format) != 0) return stages;
-  lines.out_floats /= per_word(o.tail.out_coding.format);
+  if (lines.out_floats % per_word(o.tail.fixed.out_coding.format) != 0) return stages;
+  lines.out_floats /= per_word(o.tail.fixed.out_coding.format);
   if (const Framing* framing = convolution.framing()) {
     stages.push_back(
         {framing->lines(),
@@ -85,7 +85,7 @@ void lower_conv(Builder& builder, const Node& node) {
   const Graph& graph = builder.graph();
   if (!has_vector_kernel(graph, node)) return lower_general_conv(builder, node);
   const int64_t groups = node.integer("group");
-  const Form form = panels_of(builder.cpu(), graph, node).form;
+  const Form form = form_of(builder.cpu(), graph, node);
   const auto winograd = form == Form::f32 ? winograd_for(builder.cpu(), graph, node) : std::nullopt;
   const bool is_volume = spans_planes(graph, node);
   const auto filter_of = [=, &simd = builder.cpu().simd,
@@ -106,14 +106,10 @@ void lower_conv(Builder& builder, const Node& node) {
       packed_filter(builder, node.input(1), filter_of), fuse_tail(builder, node)};
   const Source source{planar, format_of(o.in.data)};
 
-  const auto convolution_at = [=, &graph, &node, is_plain = o.tail.is_plain()](const Binding& at) {
+  const auto convolution_at = [=, &graph, &node,
+                               is_plain = o.tail.fixed.is_plain()](const Binding& at) {
     const Filter filter = filter_of(graph.in(node, 1).shape(at.symbols()));
     Window window = window_of(graph, node, at);
-    if (window.channels != groups * filter.group_channels) {
-      throw sdk::Error("node \"" + node.name + "\" (Conv): expected " +
-                       std::to_string(groups * filter.group_channels) + " input channels, got " +
-                       std::to_string(window.channels));
-    }
     // As a column, a signal has many lines to share among threads.
     if (graph.in(node, 0).rank() == 3 && !filter.is_depthwise()) std::swap(window.y, window.x);
     return Convolution(at.cpu, window, filter, source,
@@ -134,9 +130,7 @@ void lower_conv(Builder& builder, const Node& node) {
     if (sdk::element_count(result.shape(at.symbols())) == 0) return std::vector<Stage>();
     return stages_of(at, convolution_at(at), o);
   };
-  builder.emit({o.in.data, o.in.scale, o.in.zero, o.in.b_zeros, o.weights, o.tail.scale,
-                o.tail.bias, o.tail.shift, o.tail.residual},
-               {o.tail.out}, bind, {o.in.data, o.tail.out, stages});
+  builder.emit(o.tail.reads(o.in, o.weights), {o.tail.out}, bind, {o.in.data, o.tail.out, stages});
 }
 
 void lower_pool(Builder& builder, const Node& node) {
