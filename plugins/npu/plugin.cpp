@@ -3,9 +3,9 @@
 #include <numeric>
 #include <sstream>
 
+#include "objections.hpp"
 #include "program.hpp"
 #include "trial.hpp"
-#include "units.hpp"
 
 namespace yoke::npu {
 namespace {

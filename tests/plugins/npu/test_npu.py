@@ -201,6 +201,15 @@ def test_a_refused_unit_between_two_others_cuts_none():
     assert worst_steps(session, net, y) <= 3
 
 
+def test_a_zero_point_that_is_fed_leaves_the_rest_on_the_npu():
+    net = QuantizedNet()
+    x = net.move("Reshape", net.data(2, 6), [3, 4])
+    model = net.bytes(net.QuantizeLinear(x, 0.25, net.input(np.uint8(100))))
+    session = on_npu(model)
+    assert devices_of(session, "Reshape") == {"npu"}
+    assert_same(session.run(None, net.feeds), reference(model, net.feeds))
+
+
 def flattening_net():
     """Its batch is a symbol, and so is a part of the Reshape's shape."""
     net = QuantizedNet()
