@@ -5,6 +5,7 @@
 
 namespace yoke::cli {
 
+void devices_command(const Request& request);
 void inspect_command(const Request& request);
 void explain_command(const Request& request);
 void run_command(const Request& request);

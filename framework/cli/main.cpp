@@ -5,8 +5,8 @@
 #include <cmath>
 #include <yoke/log.hpp>
 
+#include "check_plugin.hpp"
 #include "commands.hpp"
-#include "plugins.hpp"
 #include "terminal.hpp"
 
 namespace yoke::cli {

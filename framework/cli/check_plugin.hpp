@@ -1,9 +1,7 @@
-// The commands about plugins: devices and check-plugin.
+// The one command that takes a plugin, and no model.
 #pragma once
 
 #include <yoke/conformance.hpp>
-
-#include "request.hpp"
 
 namespace yoke::cli {
 
@@ -15,8 +13,7 @@ struct CheckRequest {
   bool verbose = false;
 };
 
-// Each prints its result on standard output, and throws if it fails.
-void devices_command(const Request& request);
+// Prints the report on standard output, and throws if a check has failed.
 void check_plugin_command(CheckRequest request);
 
 }  // namespace yoke::cli
