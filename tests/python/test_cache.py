@@ -13,8 +13,10 @@ import numpy as np
 import pytest
 import yoke
 
+from command import PROGRAM
+from digits import MODEL, SAMPLES
 from nets import assert_same, reference
-from weighty import MIB, PROGRAM, Weighty, flip, mapped_kib, settle
+from weighty import MIB, Weighty, flip, mapped_kib, settle
 
 
 @pytest.fixture
@@ -117,9 +119,8 @@ def test_instruction_sets_do_not_share_packed_weights(model, cache):
 
 
 def test_a_small_model_leaves_nothing(cache):
-    digits = Path(__file__).parents[2] / "examples/digits"
-    session = yoke.Session(digits / "digits.onnx", devices="cpu", cache=cache)
-    session.run(None, dict(np.load(digits / "samples.npz")))
+    session = yoke.Session(MODEL, devices="cpu", cache=cache)
+    session.run(None, dict(np.load(SAMPLES)))
     del session
     assert not cache.exists()
 
@@ -284,7 +285,6 @@ def test_the_command_lists_and_clears_only_what_is_ours(model, cache):
 
 
 def test_timing_a_device_leaves_its_profile_and_no_weights(cache):
-    digits = Path(__file__).parents[2] / "examples/digits/digits.onnx"
-    subprocess.run([PROGRAM, "explain", digits, "--devices", "cpu", "--cache", cache], check=True)
+    subprocess.run([PROGRAM, "explain", MODEL, "--devices", "cpu", "--cache", cache], check=True)
     assert "profile" in kinds(cache)
     assert "cpu" not in kinds(cache)

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 import yoke
 
+from command import PROGRAM
 from digits import DIGITS
 from nets import Net, assert_same, reference
-from weighty import PROGRAM, Weighty, flip, mapped_kib
+from weighty import Weighty, flip, mapped_kib
 
 
 @pytest.fixture

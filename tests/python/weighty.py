@@ -9,7 +9,6 @@ import yoke
 
 from nets import Net, assert_same, reference
 
-PROGRAM = Path(yoke.__file__).parent / "bin" / "yoke"
 MIB = 1 << 20
 
 
