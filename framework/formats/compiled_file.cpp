@@ -30,6 +30,12 @@ Options portable(Options options) {
 CompiledFile::CompiledFile(const std::shared_ptr<const Source>& file)
     : sections_(read_archive(file)), may_hold_code_(file->path().extension() == ".yoke") {}
 
+std::shared_ptr<CompiledFile> CompiledFile::of_options(std::shared_ptr<const Source> options) {
+  std::shared_ptr<CompiledFile> file(new CompiledFile);
+  file->sections_[kOptions] = std::move(options);
+  return file;
+}
+
 const std::shared_ptr<const Source>& CompiledFile::section(std::string_view name) const {
   const auto found = sections_.find(name);
   if (found == sections_.end())

@@ -16,6 +16,8 @@ class CompiledFile {
 
   // Throws ModelError.
   explicit CompiledFile(const std::shared_ptr<const Source>& file);
+  // One that has only its options, which are trusted.
+  static std::shared_ptr<CompiledFile> of_options(std::shared_ptr<const Source> options);
 
   // The graph and the weights, as if they were an ONNX file and its data.
   ModelFiles model_files() const;
@@ -34,10 +36,11 @@ class CompiledFile {
   Entries recorded() const;
 
  private:
+  CompiledFile() = default;
   const std::shared_ptr<const Source>& section(std::string_view name) const;
 
   Sections sections_;
-  bool may_hold_code_;
+  bool may_hold_code_ = true;
   mutable std::mutex mutex_;
   std::optional<Entries> recorded_;
 };

@@ -395,7 +395,7 @@ std::string line_of(const Options& options, std::string_view key, const std::str
 
 std::string to_yaml(const Options& options) {
   Value file{.kind = Kind::map};
-  for (const Key& key : keys) file.add(key.name, key.write(options, {}));
+  for (const Key& key : keys) file.add(key.name, key.write(options, "/"));
   return yaml::emit(file);
 }
 

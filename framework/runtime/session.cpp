@@ -3,6 +3,7 @@
 
 #include <yoke/operators.hpp>
 #include <yoke/session.hpp>
+#include <yoke/snapshot.hpp>
 
 #include "devices/head_start.hpp"
 #include "formats/compiled_file.hpp"
@@ -48,13 +49,15 @@ struct Session::State {
 Session::Session(const Model& model, const Options& options)
     : state_(std::make_unique<State>(model, options_for(model.state(), options))) {}
 
-Session::Session(const Deployment& deployment) {
+Session::Session(const Deployment& deployment) : Session(open_deployment(deployment).second) {}
+
+std::pair<Model, Session> open_deployment(const Deployment& deployment) {
   if (!deployment.model) throw ConfigError("the deployment names no `model`");
   const HeadStart head_start(deployment.options);
   load_operators(deployment.options);
   const Model model = Model::load(*deployment.model);
   head_start.catch_up();
-  *this = Session(model, deployment.options);
+  return {model, Session(model, deployment.options)};
 }
 
 Session::Session(Session&&) noexcept = default;
