@@ -60,21 +60,6 @@ std::string to_utf8(nb::handle text) {
   return {bytes.c_str(), bytes.size()};
 }
 
-std::string to_name(nb::handle name) {
-  if (!nb::isinstance<nb::str>(name)) {
-    throw InputError(fmt::format("expected a str as a tensor's name, got {}", type_of(name)));
-  }
-  return to_utf8(name);
-}
-
-// DataType::undefined if yoke has no type of that name.
-DataType type_named(std::string_view name) {
-  for (int number = 1; size_of(DataType{number}) > 0; ++number) {
-    if (to_string(DataType{number}) == name) return DataType{number};
-  }
-  return DataType::undefined;
-}
-
 DataType element_type(PyArrayObject* array) {
   for (const NumpyType& known : numpy_types) {
     if (known.number == PyArray_TYPE(array)) return known.type;
@@ -236,6 +221,20 @@ nb::str to_str(std::string_view text) {
       checked(PyUnicode_DecodeUTF8(text.data(), text.size(), "surrogateescape")));
 }
 
+std::string to_text(nb::handle text) {
+  if (!nb::isinstance<nb::str>(text)) {
+    throw InputError(fmt::format("expected a str as a name, got {}", type_of(text)));
+  }
+  return to_utf8(text);
+}
+
+DataType type_named(std::string_view name) {
+  for (int number = 1; size_of(DataType{number}) > 0; ++number) {
+    if (to_string(DataType{number}) == name) return DataType{number};
+  }
+  return DataType::undefined;
+}
+
 std::vector<std::string> to_names(nb::handle names) {
   std::vector<std::string> result;
   if (names.is_none()) return result;
@@ -244,7 +243,7 @@ std::vector<std::string> to_names(nb::handle names) {
         fmt::format("run(output_names, input_feed): expected None or a list as the names, got {}",
                     type_of(names)));
   }
-  for (const nb::handle name : names) result.push_back(to_name(name));
+  for (const nb::handle name : names) result.push_back(to_text(name));
   return result;
 }
 
@@ -329,14 +328,14 @@ Feeds::Feeds(nb::handle mapping, std::span<const ValueInfo> inputs) {
   feeds.update(mapping);
   arrays_.reserve(feeds.size());
   for (const auto [key, value] : feeds) {
-    std::string name = to_name(key);
+    std::string name = to_text(key);
     try {
       Datum datum = to_datum(value, name, inputs);
       tensors_.add(std::move(name), std::move(datum));
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_Exception)) throw;
       throw InputError(fmt::format("input \"{}\": cannot make an array of this {}: {}",
-                                   to_name(key), type_of(value), nb::str(error.value()).c_str()));
+                                   to_text(key), type_of(value), nb::str(error.value()).c_str()));
     }
   }
 }

@@ -17,6 +17,14 @@ namespace nb = nanobind;
 // trip.
 nb::str to_str(std::string_view text);
 
+inline std::string_view view(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+// The reverse of to_str. Throws InputError.
+std::string to_text(nb::handle text);
+
+// DataType::undefined if yoke has no type of that name.
+DataType type_named(std::string_view name);
+
 // A run's `output_names`: None or a list of strings. Throws InputError.
 std::vector<std::string> to_names(nb::handle names);
 

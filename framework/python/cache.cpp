@@ -5,7 +5,6 @@
 
 #include "arrays.hpp"
 #include "calls.hpp"
-#include "model.hpp"
 
 namespace yoke::python {
 namespace {

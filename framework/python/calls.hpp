@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #include <optional>
+#include <type_traits>
 
 namespace yoke::python {
 
@@ -28,7 +29,7 @@ class Unlocked {
 };
 
 template <class Work>
-auto call(const Work& work) {
+requires(!std::is_void_v<std::invoke_result_t<Work>>) auto call(const Work& work) {
   std::optional<decltype(work())> result;
   try {
     const Unlocked unlocked;
@@ -39,6 +40,15 @@ auto call(const Work& work) {
   }
   flush_logs();
   return std::move(*result);
+}
+
+template <class Work>
+requires std::is_void_v<std::invoke_result_t<Work>>
+void call(const Work& work) {
+  call([&] {
+    work();
+    return true;
+  });
 }
 
 }  // namespace yoke::python

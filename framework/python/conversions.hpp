@@ -11,8 +11,6 @@
 
 namespace yoke::python {
 
-inline std::string to_text(nb::handle text) { return to_names(nb::make_tuple(text))[0]; }
-
 inline nb::object to_python(const std::string& text) { return to_str(text); }
 inline nb::object to_python(int64_t number) { return nb::int_(number); }
 inline nb::object to_python(float number) { return nb::float_(number); }
@@ -56,9 +54,7 @@ inline Shape to_shape(nb::handle sizes) {
 }
 
 inline DataType to_type(const std::string& name) {
-  for (int i = 1; size_of(DataType(i)) > 0; ++i) {
-    if (to_string(DataType(i)) == name) return DataType(i);
-  }
+  if (const DataType type = type_named(name); type != DataType::undefined) return type;
   throw ModelError(fmt::format("expected an element type, such as float32, got \"{}\"", name));
 }
 

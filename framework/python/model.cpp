@@ -2,8 +2,11 @@
 // works on a copy, so threads may share a model.
 #include "model.hpp"
 
+#include <yoke/batching.hpp>
 #include <yoke/error.hpp>
+#include <yoke/metadata.hpp>
 #include <yoke/options.hpp>
+#include <yoke/snapshot.hpp>
 
 #include "arrays.hpp"
 #include "calls.hpp"
@@ -32,12 +35,51 @@ nb::tuple describe_value(const ValueInfo& value) {
                         to_str(onnx_type_name(value)));
 }
 
+nb::tuple describe_metadata(const Model& model) {
+  const Metadata metadata = metadata_of(model);
+  nb::dict properties;
+  for (const auto& [key, value] : metadata.properties) properties[to_str(key)] = to_str(value);
+  return nb::make_tuple(to_str(metadata.producer), to_str(metadata.graph_name),
+                        to_str(metadata.domain), to_str(metadata.description),
+                        to_str(metadata.graph_description), metadata.version, properties);
+}
+
+// Written in place, since a model may take much of the memory that there is.
+nb::object take_snapshot(const Model& model) {
+  nb::object bytes;
+  const auto allocate = [&](size_t size) {
+    const nb::gil_scoped_acquire locked;
+    bytes = nb::steal(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
+    if (!bytes.is_valid()) throw nb::python_error();
+    return reinterpret_cast<std::byte*>(PyBytes_AS_STRING(bytes.ptr()));
+  };
+  call([&, copy = model] { write_snapshot(copy, allocate); });
+  return bytes;
+}
+
+template <Model (*read)(std::span<const std::byte>)>
+Model from_bytes(const nb::bytes& bytes) {
+  return call([content = std::as_bytes(std::span(view(bytes)))] { return read(content); });
+}
+
 void define_reading(nb::class_<Model>& model) {
   model.def("name", [](const Model& self) { return to_str(self.name()); })
       .def("opset", &Model::opset)
       .def("precision", [](const Model& self) { return to_str(self.precision()); })
       .def("inputs", [](const Model& self) { return describe(self.inputs()); })
       .def("outputs", [](const Model& self) { return describe(self.outputs()); })
+      .def("metadata", describe_metadata)
+      .def("operators",
+           [](const Model& self) {
+             nb::list names;
+             for (const std::string& name : operators_in(self)) names.append(to_str(name));
+             return names;
+           })
+      .def("why_rows_may_mix",
+           [](const Model& self, nb::handle outputs) -> nb::object {
+             const auto why = why_rows_may_mix(self, to_names(outputs));
+             return why ? to_python(*why) : nb::none();
+           })
       .def("node_count", [](const Model& self) { return self.nodes().size(); })
       .def("node_names",
            [](const Model& self) {
@@ -111,18 +153,13 @@ void define_model(nb::module_& module) {
                   [](const nb::bytes& path) {
                     return call([file = view(path)] { return Model::load(file); });
                   })
-      .def_static("from_bytes",
-                  [](const nb::bytes& bytes) {
-                    const auto content = std::as_bytes(std::span(bytes.c_str(), bytes.size()));
-                    return call([&] { return Model::from_bytes(content); });
-                  })
+      .def_static("from_bytes", from_bytes<Model::from_bytes>)
+      .def_static("from_snapshot", from_bytes<read_snapshot>)
+      .def("snapshot", take_snapshot)
       .def("copy", [](const Model& self) { return self; })
       .def("save",
            [](const Model& self, const nb::bytes& path, int weights) {
-             call([copy = self, file = view(path), weights] {
-               copy.save(file, Weights(weights));
-               return true;
-             });
+             call([copy = self, file = view(path), weights] { copy.save(file, Weights(weights)); });
            })
       .def("to_bytes", [](const Model& self) {
         const std::vector<std::byte> bytes = call([copy = self] { return copy.to_bytes(); });

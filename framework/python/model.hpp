@@ -8,8 +8,6 @@
 
 namespace yoke::python {
 
-inline std::string_view view(const nanobind::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-
 // A tuple of the name, shape and type of each.
 nanobind::list describe(std::span<const ValueInfo> values);
 

@@ -2,6 +2,8 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 
+#include <yoke/snapshot.hpp>
+#include <yoke/text_file.hpp>
 #include <yoke/yoke.hpp>
 
 #include "arrays.hpp"
@@ -26,6 +28,17 @@ void define_deployment(nb::module_& module) {
                   [](const nb::bytes& path) {
                     return call([file = view(path)] { return Deployment::load(file); });
                   })
+      .def_static("from_snapshot",
+                  [](const nb::bytes& text) {
+                    return Deployment{{}, read_options_snapshot(view(text))};
+                  })
+      .def("snapshot",
+           [](const Deployment& self) {
+             const std::string text = write_snapshot(self.options);
+             return nb::bytes(text.data(), text.size());
+           })
+      .def("copy", [](const Deployment& self) { return self; })
+      .def_prop_ro("threads", [](const Deployment& self) { return self.options.threads; })
       .def_prop_rw(
           "model",
           [](const Deployment& self) -> nb::object {
@@ -74,6 +87,9 @@ NB_MODULE(_native, module) {
   define_quantize(module);
   define_tune(module);
   module.def("as_array", as_array);
+  module.def("save_text", [](const nb::bytes& path, nb::handle text) {
+    call([file = view(path), content = to_text(text)] { save_text(file, content); });
+  });
   module.def("verify", verify_model, "model"_a, "deployment"_a, "input_feed"_a.none(),
              "tolerance"_a.none());
 }

@@ -66,10 +66,7 @@ void define_operators(nb::module_& module) {
   module.def("register_operator", register_python_operator, "name"_a, "attributes"_a, "types"_a,
              "infer"_a.none(), "kernel"_a.none(), "decompose"_a.none());
   module.def("load_operators", [](const Deployment& deployment) {
-    call([&] {
-      load_operators(deployment.options);
-      return true;
-    });
+    call([&] { load_operators(deployment.options); });
   });
   module.def("operators", [] {
     nb::dict all;

@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <system_error>
 #include <yoke/session.hpp>
+#include <yoke/snapshot.hpp>
 
 #include "calls.hpp"
 #include "conversions.hpp"
@@ -235,9 +236,11 @@ void define_session(nb::module_& module) {
                   [](const Model& model, const Deployment& deployment) {
                     return call([&] { return Session(model, deployment.options); });
                   })
-      .def_static(
-          "open",
-          [](const Deployment& deployment) { return call([&] { return Session(deployment); }); })
+      .def_static("open",
+                  [](const Deployment& deployment) {
+                    auto opened = call([&] { return open_deployment(deployment); });
+                    return nb::make_tuple(std::move(opened.first), std::move(opened.second));
+                  })
       .def("run", run, "output_names"_a.none(), "input_feed"_a.none(), "options"_a.none())
       .def("to_device", to_device, "array"_a.none(), "device"_a.none())
       .def("inputs", [](const Session& self) { return describe(self.inputs()); })

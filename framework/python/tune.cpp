@@ -5,7 +5,6 @@
 
 #include "calls.hpp"
 #include "conversions.hpp"
-#include "model.hpp"
 #include "quantize.hpp"
 
 namespace yoke::python {

@@ -7,10 +7,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from . import _plugins
+from . import _advice, _plugins
 from ._cache import CacheEntry, clear_cache, compile, list_cache
 from ._devices import Device, NodeSupport, devices
-from ._model import Model, Node, ValueInfo
+from ._model import Metadata, Model, Node, ValueInfo
 from ._native import (
     Cancelled,
     ConfigError,
@@ -43,13 +43,14 @@ _plugins.register()
 
 if TYPE_CHECKING:
     from . import backend as backend
+    from . import ray as ray
 else:
 
     def __getattr__(name: str) -> object:
-        """`yoke.backend` is imported at its first use, since it needs the package onnx."""
-        if name == "backend":
-            return import_module(".backend", __name__)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        """Those that need another package are imported at their first use."""
+        if name in ("backend", "ray"):
+            return import_module(f".{name}", __name__)
+        raise _advice.no_attribute(f"module {__name__!r}", name, _advice.MODULE_ATTRIBUTES)
 
 
 __all__ = [
@@ -64,6 +65,7 @@ __all__ = [
     "Error",
     "Event",
     "InputError",
+    "Metadata",
     "Model",
     "ModelError",
     "Node",

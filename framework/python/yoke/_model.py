@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
-from . import _native
+from . import _native, _registry
 from ._native import ConfigError, InputError, ModelError
 from ._options import StrPath, deploy, encode_path
 
@@ -35,6 +35,18 @@ def describe(values: list[tuple[str, list[int | str | None], str]]) -> list[Valu
     return [ValueInfo(*value) for value in values]
 
 
+class Metadata(NamedTuple):
+    """What a model says about itself, under the names that ONNX Runtime uses."""
+
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
 class Node(NamedTuple):
     """A node as the model has it, in the model's opset."""
 
@@ -46,6 +58,10 @@ class Node(NamedTuple):
     attributes: Mapping[str, Any] = MappingProxyType({})
     """Numbers, strings, lists of them, and arrays."""
     name: str = ""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """The default of `attributes` is read-only, and so cannot be pickled itself."""
+        return type(self), tuple(self._replace(attributes=dict(self.attributes)))
 
 
 def _fields(node: Node) -> tuple[str, list[str], list[str], dict[str, Any], str]:
@@ -111,6 +127,15 @@ class Model:
     def __deepcopy__(self, memo: object) -> Model:
         return self.__copy__()
 
+    def __getstate__(self) -> dict[str, Any]:
+        operators = _registry.pack(_registry.registered(), self._native)
+        return vars(self) | {"_native": (self._native.snapshot(), operators)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        snapshot, operators = state["_native"]
+        with _registry.lent(operators):
+            vars(self).update(state, _native=_native.Model.from_snapshot(snapshot))
+
     @property
     def name(self) -> str:
         return self._native.name()
@@ -147,6 +172,9 @@ class Model:
 
     def get_outputs(self) -> list[ValueInfo]:
         return describe(self._native.outputs())
+
+    def get_modelmeta(self) -> Metadata:
+        return Metadata(*self._native.metadata())
 
     def node(self, name: str) -> Node:
         return Node(*self._native.node(name))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from . import _native
+from . import _native, _registry
 from ._model import Model, Size, plain_attribute, type_name
 
 if TYPE_CHECKING:
@@ -41,11 +41,13 @@ def register_operator(
             return lambda inputs, given: [function(*inputs, **given)]
         return lambda inputs, given: list(function(*inputs, **given))
 
-    _native.register_operator(
+    operator = _registry.Operator(
         name,
         {key: plain_attribute(value) for key, value in (attributes or {}).items()},
         [None if dtype is None else type_name(dtype) for dtype in output_types],
         listed(infer),
         listed(kernel),
         None if decompose is None else lambda types, given: decompose(*types, **given)._native,
+        set(),
     )
+    _registry.install(operator)

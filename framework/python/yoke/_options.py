@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import TypeAlias
 
+from ._advice import KEYWORDS
 from ._native import ConfigError, Deployment, Error
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -26,7 +27,13 @@ def deploy(config: StrPath | None, options: Mapping[str, object]) -> Deployment:
         deployment = Deployment()
     else:
         deployment = Deployment.load(encode_path(config, "a deployment file", ConfigError))
+    return set_options(deployment, options)
+
+
+def set_options(deployment: Deployment, options: Mapping[str, object]) -> Deployment:
     for key, value in options.items():
+        if key in KEYWORDS:
+            raise ConfigError(f"{key} is a keyword of ONNX Runtime. {KEYWORDS[key]}")
         try:
             text = json.dumps(value, ensure_ascii=False, default=_plain)
             deployment.set_option(os.fsencode(key), text.encode(errors="surrogateescape"))

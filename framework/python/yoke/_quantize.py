@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Integral, Real
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple, TypeAlias
 
 from . import _native
@@ -35,6 +38,12 @@ class OutputError(NamedTuple):
     worst: float
 
 
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    with TemporaryDirectory() as folder:
+        yield Path(folder, "calibration.json")
+
+
 class Calibration(Mapping[str, Statistics]):
     """The statistics of a model's values, by name. `calibrate` makes one."""
 
@@ -54,6 +63,16 @@ class Calibration(Mapping[str, Statistics]):
     def save(self, path: StrPath) -> None:
         """Writes JSON, atomically."""
         self._native.save(encode_path(path, "a file", InputError))
+
+    def __getstate__(self) -> bytes:
+        with _scratch_file() as path:
+            self.save(path)
+            return path.read_bytes()
+
+    def __setstate__(self, state: bytes) -> None:
+        with _scratch_file() as path:
+            path.write_bytes(state)
+            vars(self).update(vars(self.load(path)))
 
     @property
     def method(self) -> str:

@@ -1,13 +1,13 @@
 """The keywords of a run, and the timeline that one can write."""
 
-import os
+import copyreg
 from collections.abc import Sequence
 from numbers import Real
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, NoReturn, TypeAlias
 
 from . import _native
-from ._native import Error, InputError, Stop
-from ._options import StrPath
+from ._native import DeviceTensor, Error, InputError, Stop
+from ._options import StrPath, encode_path
 
 Names: TypeAlias = str | Sequence[str]
 RunOptions: TypeAlias = tuple[list[str], list[str], Stop | None, float | None, _native.Trace | None]
@@ -41,14 +41,27 @@ class Trace:
         return self._native.to_json()
 
     def save(self, path: StrPath) -> None:
-        try:
-            with open(path, "w", encoding="utf-8") as file:
-                file.write(self.to_json())
-        except OSError as error:
-            raise Error(f"cannot write {os.fsdecode(path)}: {error.strerror}") from None
+        """Writes `to_json()` atomically."""
+        _native.save_text(encode_path(path, "a file", InputError), self.to_json())
 
 
-def run_options(
+_BOUND_TO_A_PROCESS: dict[type, str] = {
+    DeviceTensor: "it is in a device's memory. Use its numpy().",
+    Stop: "it reaches only the runs of its own process.",
+    Trace: "it gathers only the runs of its own process. Use its events.",
+}
+
+
+def _refuse_to_pickle(value: object) -> NoReturn:
+    kind = type(value)
+    raise Error(f"a {kind.__name__} cannot be pickled or copied: {_BOUND_TO_A_PROCESS[kind]}")
+
+
+for _kind in _BOUND_TO_A_PROCESS:
+    copyreg.pickle(_kind, _refuse_to_pickle)
+
+
+def check_keywords(
     keep: Names | None,
     give_up: Names | None,
     stop: Stop | None,
