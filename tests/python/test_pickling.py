@@ -15,9 +15,9 @@ import pytest
 import yoke
 from onnx import TensorProto
 
+from digits import DIGITS
 from nets import Net, assert_same, reference
 
-DIGITS = Path(__file__).parents[2] / "examples/digits"
 EXTERNAL = {"save_as_external_data": True, "location": "weights.bin"}
 
 
