@@ -4,8 +4,17 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
+
 BUILD = Path(os.environ.get("YOKE_BUILD", Path(__file__).parents[1] / "build/release"))
+USERS_CACHE = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
 os.environ["XDG_CACHE_HOME"] = str(BUILD.absolute() / "cache")
 
 # A shell starts its background jobs with this signal ignored, and some tests send it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session")
+def users_cache():
+    """For a build that needs what ccache keeps there."""
+    return USERS_CACHE
