@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 # Serve keeps a deployment's arguments in the cluster's key-value store, so that replicas can start
 # long after the program that deployed them has ended. That is no place for a larger model.
 _MOST_CARRIED_BYTES = 128 << 20
+# A line for each request costs more than a small model's run.
+_LOGGING = {"enable_access_log": False}
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_.-]")
 
 
@@ -60,6 +62,7 @@ def application(
         name=name,
         num_replicas=replicas,
         ray_actor_options=job.ray_options,
+        logging_config=_LOGGING,
         # One batch runs while the next gathers.
         max_ongoing_requests=max(2 * job.batch_size, 16),
     )
@@ -81,7 +84,7 @@ def serve(model: Source = None, *, host: str = "127.0.0.1", port: int = 8000, **
     if not ray.is_initialized():
         ray.init() if os.environ.get("RAY_ADDRESS") else start_local()
     try:
-        serve.start(http_options={"host": host, "port": port})
+        serve.start(http_options={"host": host, "port": port}, logging_config=_LOGGING)
         # Serve only warns if it was running already, and may then be open to more than was asked.
         running = serve.context._get_global_client().http_config
         if (running.host, running.port) != (host, port):
