@@ -115,6 +115,38 @@ def test_the_proof_agrees_with_runs(is_independent, name):
     assert (doubt(content) is None) == is_independent, doubt(content)
 
 
+def random_moves(net, x, rng):
+    """Moves the batch about, and mixes along any axis. Its own axis has a negative size."""
+    shape = [-1, 2, 6]
+    for _ in range(rng.integers(2, 6)):
+        choice = rng.integers(3)
+        if choice == 0:
+            perm = rng.permutation(3).tolist()
+            x, shape = net.Transpose(x, perm=perm), [shape[axis] for axis in perm]
+        elif choice == 1:
+            shape = [1, 1, 1]
+            for factor in (-1, 2, 2, 3):
+                shape[rng.integers(3)] *= factor
+            x = net.Reshape(x, [max(size, -1) for size in shape])
+        else:
+            x = net.CumSum(x, int(rng.integers(3)))
+    return net.Reshape(x, [-1, 12])
+
+
+def test_no_random_graph_is_proven_wrongly():
+    proven = 0
+    for seed in range(300):
+        net = Net(seed=seed)
+        x = net.input(net.random(5, 2, 6), ["batch", 2, 6])
+        content = net.bytes(random_moves(net, x, net.rng))
+        if doubt(content) is None:
+            proven += 1
+            (together,) = reference(content, net.feeds)
+            (alone,) = reference(content, {x: net.feeds[x][3:4]})
+            np.testing.assert_allclose(together[3:4], alone, atol=1e-5, err_msg=f"seed {seed}")
+    assert proven > 30
+
+
 @pytest.mark.parametrize(
     ("shapes", "build", "reason"),
     [
