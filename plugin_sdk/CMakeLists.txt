@@ -12,6 +12,11 @@ target_include_directories(yoke_plugin_sdk INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 include(cmake/plugin_library.cmake)
 
+# For yoke's own libraries, which must work in a forked child. It is not installed.
+add_library(yoke_static_guards INTERFACE)
+target_sources(yoke_static_guards INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/static_guards.cpp)
+target_link_options(yoke_static_guards INTERFACE LINKER:--wrap=__cxa_guard_acquire)
+
 # The package's version is the ABI's.
 file(STRINGS include/yoke_plugin.h defines REGEX "#define YOKE_ABI_M")
 string(REGEX REPLACE "[^0-9]+([0-9]+)[^0-9]+([0-9]+)" "\\1.\\2" abi "${defines}")

@@ -58,4 +58,4 @@ set_source_files_properties(
 set_source_files_properties(plugin.cpp
   PROPERTIES COMPILE_DEFINITIONS YOKE_CPU_VERSION="${PROJECT_VERSION}")
 yoke_ship_plugin(cpu plugin.cpp ${sources})
-target_link_libraries(yoke_cpu PRIVATE yoke_cpu_kernels PkgConfig::re2)
+target_link_libraries(yoke_cpu PRIVATE yoke_cpu_kernels yoke_static_guards PkgConfig::re2)
