@@ -1,5 +1,8 @@
 // yoke.Random. Each node has one series of numbers, which the runs of all threads draw from in
 // turn.
+#include <unistd.h>
+
+#include <atomic>
 #include <bit>
 #include <cmath>
 #include <mutex>
@@ -10,6 +13,21 @@
 
 namespace yoke::cpu {
 namespace {
+
+// A forked child takes it from its parent's holder: a series that is half advanced is still one.
+class ProcessLock {
+ public:
+  void lock() {
+    for (const pid_t self = getpid(); holder_.exchange(self) == self;) holder_.wait(self);
+  }
+  void unlock() {
+    holder_ = 0;
+    holder_.notify_all();
+  }
+
+ private:
+  std::atomic<pid_t> holder_ = 0;
+};
 
 // The standard fixes the engine's numbers but not its distributions', so those are written out. The
 // uniform float64 series of a whole seed is also that of NumPy's RandomState.
@@ -44,7 +62,7 @@ class Series {
     }
   }
 
-  std::mutex mutex_;
+  ProcessLock mutex_;
   std::mt19937 engine_;
 };
 

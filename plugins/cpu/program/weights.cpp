@@ -42,14 +42,15 @@ struct Loan {
 };
 using Loans = std::unordered_map<std::string, Loan>;  // by the weight's key
 
+std::mutex loans_mutex;
+// As the library loads, since a fork that is under way ignores handlers that come later.
+[[maybe_unused]] const int kForkHandlers = pthread_atfork(
+    [] { loans_mutex.lock(); }, [] { loans_mutex.unlock(); }, [] { loans_mutex.unlock(); });
+
 // The weights of all the process's programs.
 std::pair<std::unique_lock<std::mutex>, Loans&> lock_loans() {
-  static std::mutex mutex;
-  static Loans* const loans = [] {
-    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
-    return new Loans;
-  }();
-  return {std::unique_lock(mutex), *loans};
+  static auto* const loans = new Loans;
+  return {std::unique_lock(loans_mutex), *loans};
 }
 
 std::string key_of(const Weights::Recipe& recipe) {
