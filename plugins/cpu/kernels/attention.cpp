@@ -63,9 +63,11 @@ class Heads {
         out_(strides(a_.queries, a_.value_depth)) {}
 
   void run(Team& team, float* workspace) const {
-    const int threads = team.threads_for(
-        count() * product_cycles(cpu_, a_.queries, a_.keys, a_.depth + a_.value_depth + 32));
-    const int64_t parts = count_parts(threads);
+    const int64_t cycles =
+        product_cycles(cpu_, a_.queries, a_.keys, a_.depth + a_.value_depth + 32);
+    const int threads = team.threads_for(count() * cycles);
+    const int64_t parts =
+        std::max(count_parts(threads), std::min(Team::pieces_for(1, cycles), bands()));
     team.run(threads, count() * parts, [&](int64_t piece, int thread) {
       const Range rows = part_of(a_.queries, parts, piece % parts);
       float* own = workspace + thread * layout_.floats;

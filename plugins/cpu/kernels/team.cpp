@@ -7,6 +7,9 @@
 #include <optional>
 #include <thread>
 #include <utility>
+#include <yoke_sdk/plugin.hpp>
+
+#include "cancellation.hpp"
 
 namespace yoke::cpu {
 namespace {
@@ -15,6 +18,7 @@ constexpr int64_t kCyclesToShare = 3'000;  // a shorter loop is done before anot
 constexpr int64_t kCyclesToWake = 60'000;  // a shorter run is done before a worker has woken
 constexpr int64_t kCyclesPerPiece = 20'000;
 constexpr int64_t kPiecesPerThread = 8;
+constexpr int64_t kLongestPiece = 200'000'000;  // so that a cancelled run ends soon
 
 template <class Condition>
 bool spin_until(int spins, Condition condition) {
@@ -78,11 +82,19 @@ int Team::threads_for(int64_t cycles) {
 }
 
 int64_t Team::pieces_for(int threads, int64_t cycles) {
-  if (threads == 1) return 1;
-  return threads * std::clamp<int64_t>(cycles / threads / kCyclesPerPiece, 1, kPiecesPerThread);
+  const int64_t share = cycles / threads;
+  const int64_t even =
+      threads == 1 ? 1 : std::clamp<int64_t>(share / kCyclesPerPiece, 1, kPiecesPerThread);
+  return threads * std::max(even, share / kLongestPiece);
 }
 
 void Team::run(int threads, int64_t pieces, Body body) {
+  const yoke_run* const asked = counts_.cycles >= kLongestPiece ? Cancellation::run() : nullptr;
+  const auto unless_cancelled = [asked, body](int64_t piece, int thread) {
+    sdk::stop_if_cancelled(*asked);
+    body(piece, thread);
+  };
+  if (asked != nullptr) body = unless_cancelled;
   if (threads == 1 || pieces <= 1) {
     for (int64_t piece = 0; piece < pieces; ++piece) body(piece, 0);
     return;

@@ -3,6 +3,7 @@
 
 #include <chrono>
 
+#include "kernels/cancellation.hpp"
 #include "pipeline.hpp"
 
 namespace yoke::cpu {
@@ -102,6 +103,7 @@ sdk::Progress Instance::run(const yoke_run& run) {
   int64_t allowance = allowed;
   const Frame frame{plan_.cpu, team_, buffers_, run, rooms_, allowance};
   const std::vector<bool> runs = steps_for(run.wanted);
+  const Cancellation cancellation(run);
   team_.lead([&] {
     for (size_t i = 0; i < steps_.size(); ++i) {
       if (!runs.empty() && !runs[i]) continue;
