@@ -74,8 +74,15 @@ void save_onnx(const Model::State& model, const fs::path& path, Weights weights)
 
   // Two files cannot be replaced in one step. So the model first moves to weights under a spare
   // name, which frees the usual one; at every moment it names weights that are its own.
-  const fs::path spare = fmt::format("{}.{:08x}.data", path.native(), std::random_device()());
+  const std::string stem = path.filename().native() + ".yoke-spare-";
+  const fs::path folder = fs::absolute(path).parent_path();
+  const fs::path spare = folder / fmt::format("{}{:08x}", stem, std::random_device()());
   write_pair(model, path, spare);
+  // Those of saves that were killed, or ran out of room.
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    if (entry.path().filename().native().starts_with(stem) && entry.path() != spare)
+      fs::remove(entry.path(), ignored);
+  }
   write_pair(model, path, data);
   fs::remove(spare, ignored);
 }

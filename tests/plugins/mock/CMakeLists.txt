@@ -23,3 +23,7 @@ yoke_add_plugin(template tests ${sdk}/template/kernels.cpp ${sdk}/template/plugi
 yoke_add_plugin(faulty tests faulty.cpp ${sdk}/example/example.c)
 target_compile_definitions(yoke_faulty PRIVATE
   $<$<COMPILE_LANGUAGE:C>:yoke_plugin_entry=sound_plugin>)
+
+add_library(yoke_killer MODULE killer.c)
+target_link_libraries(yoke_killer PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(yoke_killer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
