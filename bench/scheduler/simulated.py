@@ -59,7 +59,8 @@ class Simulated:
 
         That is bytes for "upload" and "download", the bytes then in use for "memory", nodes for
         "compile", the runs then in flight for "run", and for "late_us" by how much real work
-        outlasted simulated time. It is 1 for "open", "take_over", "cancelled" and "fault".
+        outlasted simulated time. For "unshare" it is a byte of the memory that was shared. It is 1
+        for "open", "take_over", "cancelled" and "fault".
         """
         lines = (line.split() for line in self._log.read_text().splitlines())
         return [int(number) for kind, number in lines if kind == what]

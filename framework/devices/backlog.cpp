@@ -2,7 +2,6 @@
 #include "devices/backlog.hpp"
 
 #include <fmt/core.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <condition_variable>
@@ -11,6 +10,8 @@
 #include <thread>
 #include <utility>
 #include <yoke/log.hpp>
+
+#include "storage/fork.hpp"
 
 namespace yoke {
 namespace {
@@ -78,14 +79,10 @@ struct Queue {
   std::list<Job>::iterator next() { return std::ranges::find(jobs, true, &Job::is_due); }
 };
 
-// Never destroyed. A child leaves its copy of the parent's as it is: the work is the parent's.
-Queue*& queue() {
-  static Queue* instance = [] {
-    pthread_atfork(nullptr, nullptr, [] { queue() = new Queue; });
-    std::atexit([] { queue()->finish(nullptr); });
-    return new Queue;
-  }();
-  return instance;
+// A child leaves its copy of the parent's as it is: the work is the parent's.
+Queue& queue() {
+  [[maybe_unused]] static const int at_exit = std::atexit([] { queue().finish(nullptr); });
+  return of_this_process<Queue>();
 }
 
 }  // namespace
@@ -94,24 +91,24 @@ void note_failure(const std::exception& error) {
   log(LogLevel::info, fmt::format("the cache was not written: {}", error.what()));
 }
 
-Backlog::~Backlog() { queue()->finish(this); }
+Backlog::~Backlog() { queue().finish(this); }
 
 void Backlog::add(const Digest& key, Blob blob, std::function<void()> write) {
-  const std::lock_guard lock(queue()->mutex);
-  queue()->jobs.push_back({this, key, std::move(blob), std::move(write)});
+  const std::lock_guard lock(queue().mutex);
+  queue().jobs.push_back({this, key, std::move(blob), std::move(write)});
   waiting_ = true;
 }
 
 Blob Backlog::find(const Digest& key) {
-  const std::lock_guard lock(queue()->mutex);
-  const std::list<Job>& jobs = queue()->jobs;
+  const std::lock_guard lock(queue().mutex);
+  const std::list<Job>& jobs = queue().jobs;
   const auto newest =
       std::find_if(jobs.rbegin(), jobs.rend(), [&](const Job& job) { return job.key == key; });
   return newest != jobs.rend() ? newest->blob : Blob();
 }
 
 void Backlog::start() {
-  Queue* const shared = queue();
+  Queue* const shared = &queue();
   const std::lock_guard lock(shared->mutex);
   waiting_ = false;
   if (!shared->make_due(this) || shared->has_worker) return;

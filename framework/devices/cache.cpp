@@ -136,7 +136,7 @@ Blob Cache::map(const Constant& constant, const Cache* cache) {
     if (Blob mapped = cache->state_->map_through_folder(key, bytes, read); mapped.data)
       return mapped;
   }
-  return copy_of(key, bytes, read);
+  return sparse_copy_of(key, bytes, read);
 }
 
 CacheContents list_cache(const CacheChoice& cache) {

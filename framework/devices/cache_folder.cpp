@@ -137,24 +137,15 @@ Blob CacheFolder::load(std::string_view kind, const Digest& key, Access access) 
   }
 }
 
-std::shared_ptr<CacheFolder::Draft> CacheFolder::write(size_t bytes, const ReadBytes& read,
-                                                       Access access) const {
+std::shared_ptr<CacheFolder::Draft> CacheFolder::draft_for(size_t bytes) const {
   if (bytes > limit_) throw std::system_error(EFBIG, std::generic_category());
-  auto draft = std::make_shared<Draft>(path_);
-  // The disk has other users.
-  if (bytes > fs::space(path_).available / 2)
-    throw std::system_error(ENOSPC, std::generic_category());
-  draft->file().reserve(bytes);
-  write_for(access, draft->file(), 0, bytes, read);
-  return draft;
+  return std::make_shared<Draft>(path_);
 }
 
 std::pair<std::shared_ptr<CacheFolder::Draft>, Blob> CacheFolder::draft(
     size_t bytes, const ReadBytes& read) const {
-  const std::shared_ptr<Draft> draft = write(bytes, read, Access::sparse);
-  const Blob mapped = map_file(draft->file().descriptor());
-  advise(Access::sparse, mapped);
-  return {draft, mapped};
+  const std::shared_ptr<Draft> draft = draft_for(bytes);
+  return {draft, map_copy(draft->file(), bytes, read)};
 }
 
 void CacheFolder::store(std::string_view kind, const Digest& key, const Digest& checksum,
@@ -173,7 +164,10 @@ void CacheFolder::store(std::string_view kind, const Digest& key, const Digest& 
 
 void CacheFolder::store(std::string_view kind, const Digest& key, const Blob& blob) const {
   store(kind, key, checksum_of(blob.text(), Threads::one), [&](const fs::path& path) {
-    write(blob.bytes, reader_of(blob.text()), Access::whole)->publish(path);
+    const std::shared_ptr<Draft> draft = draft_for(blob.bytes);
+    draft->file().reserve(blob.bytes);
+    write_for(Access::whole, draft->file(), 0, blob.bytes, reader_of(blob.text()));
+    draft->publish(path);
   });
 }
 

@@ -37,7 +37,7 @@ class CacheFolder {
   void trim() const;
 
  private:
-  std::shared_ptr<Draft> write(size_t bytes, const ReadBytes& read, Access access) const;
+  std::shared_ptr<Draft> draft_for(size_t bytes) const;
   void store(std::string_view kind, const Digest& key, const Digest& checksum,
              const std::function<void(const std::filesystem::path&)>& create) const;
   bool is_sound(const File& file, const Digest& checksum, Threads threads) const;

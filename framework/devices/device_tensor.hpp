@@ -2,11 +2,11 @@
 #pragma once
 
 #include <list>
-#include <mutex>
 #include <optional>
 #include <yoke/datum.hpp>
 
 #include "devices/device.hpp"
+#include "storage/fork.hpp"
 
 namespace yoke {
 
@@ -30,7 +30,7 @@ struct DeviceTensor::State {
   Sizes shape;
   std::string device;
   bool is_spare = false;  // a run's own, whose memory an output may take over
-  std::mutex mutex;
+  BriefMutex mutex;
   std::shared_ptr<const Buffer> buffer;  // null once it has been given up
   std::optional<Room> room;
 };
@@ -60,7 +60,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   void give_back(Buffer buffer);
 
   std::shared_ptr<const Device> device_;
-  std::mutex mutex_;
+  BriefMutex mutex_;
   std::list<Buffer> idle_;  // the newest first
   size_t idle_bytes_ = 0, used_bytes_ = 0, peak_bytes_ = 0;
 };

@@ -7,11 +7,12 @@
 #include <cstdlib>
 #include <fstream>
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <sstream>
 #include <yoke/devices.hpp>
 #include <yoke/error.hpp>
+
+#include "storage/fork.hpp"
 
 namespace yoke {
 namespace {
@@ -31,7 +32,7 @@ const fs::path kInstalled = [] {
   return fs::canonical(library.dli_fname, ignored).parent_path() / "yoke";
 }();
 
-std::mutex mutex;  // for the next two
+BriefMutex mutex;  // for the next two
 std::vector<fs::path> added_places;
 std::map<fs::path, std::pair<std::string, Manifest>> parsed;  // with the text that each came from
 

@@ -2,15 +2,16 @@
 #include <fmt/core.h>
 
 #include <memory>
-#include <mutex>
 #include <yoke/log.hpp>
+
+#include "storage/fork.hpp"
 
 namespace yoke {
 namespace {
 
 using Handler = std::function<void(LogLevel, std::string_view)>;
 
-std::mutex mutex;
+BriefMutex mutex;
 std::shared_ptr<const Handler> current;
 
 }  // namespace

@@ -7,14 +7,13 @@
 #define BOOST_DLL_USE_STD_FS
 #include <boost/dll/shared_library.hpp>
 #include <cstring>
-#include <mutex>
 #include <yoke/error.hpp>
 #include <yoke/log.hpp>
 
 #include "devices/build_id.hpp"
 #include "devices/flat_constant.hpp"
 #include "devices/probing.hpp"
-#include "devices/threads.hpp"
+#include "storage/fork.hpp"
 
 namespace yoke {
 namespace {
@@ -50,7 +49,7 @@ yoke_plugin read_table(const boost::dll::shared_library& library, const std::str
 
 // Libraries are never unloaded: threads that they started may still be running their code.
 const Library& load_library(const Manifest& manifest) {
-  static std::mutex mutex;
+  static BriefMutex mutex;
   static auto* const loaded = new std::map<std::filesystem::path, Library>;
   const std::lock_guard lock(mutex);
   if (const auto found = loaded->find(manifest.library); found != loaded->end())

@@ -19,31 +19,32 @@ namespace {
 // are TBB's one pool all the same.
 struct Arenas {
   std::mutex mutex;
-  std::map<int, std::vector<std::unique_ptr<tbb::task_arena>>> idle;
-  // A forked child has no workers, and one of them may have held a lock of TBB's at the fork. The
-  // child therefore uses only this arena, which is made beforehand and never asks for workers.
-  tbb::task_arena solo{1};
-  bool used = false;
-  int generation = 0;
+  std::map<int, std::vector<std::unique_ptr<tbb::task_arena>>> idle;  // by size
+  bool used = false, has_workers = true;
+
+  std::vector<std::unique_ptr<tbb::task_arena>>& at_least_one(int size) {
+    auto& list = idle[size];
+    if (list.empty()) list.push_back(std::make_unique<tbb::task_arena>(size));
+    return list;
+  }
+
+  // A child has no workers, and one of them may have held a lock of TBB's at the fork. So the child
+  // asks for none, and what TBB needs for its thread is made beforehand.
+  void before_fork() {
+    mutex.lock();
+    if (used) at_least_one(1).back()->execute([] {});
+  }
+
+  void in_child() {
+    has_workers = !used;
+    mutex.unlock();
+  }
 };
 
 // Never destroyed: a session in a static object may outlive it.
-Arenas& arenas() {
-  static Arenas* const instance = [] {
-    pthread_atfork(
-        [] {
-          arenas().mutex.lock();
-          if (arenas().used) arenas().solo.initialize();
-        },
-        [] { arenas().mutex.unlock(); },
-        [] {
-          ++arenas().generation;
-          arenas().mutex.unlock();
-        });
-    return new Arenas;
-  }();
-  return *instance;
-}
+Arenas& pool = *new Arenas;
+[[maybe_unused]] const int kHandlers = pthread_atfork(
+    [] { pool.before_fork(); }, [] { pool.mutex.unlock(); }, [] { pool.in_child(); });
 
 // Version 2 has "quota period" in one file, where "max" means none; version 1 has two, and -1.
 std::optional<int> quota_in(const std::filesystem::path& folder) {
@@ -87,15 +88,9 @@ int thread_count(int requested) {
 }
 
 void with_threads(int count, const std::function<void()>& work) {
-  Arenas& pool = arenas();
   std::unique_lock lock(pool.mutex);
-  if (pool.generation > 0 && pool.solo.is_active()) {
-    lock.unlock();
-    return pool.solo.execute(work);
-  }
   pool.used = true;
-  auto& idle = pool.idle[count];
-  if (idle.empty()) idle.push_back(std::make_unique<tbb::task_arena>(count));
+  auto& idle = pool.at_least_one(pool.has_workers ? count : 1);
   const auto give_back = [&](tbb::task_arena* arena) {
     const std::lock_guard again(pool.mutex);
     idle.emplace_back(arena);
@@ -106,7 +101,5 @@ void with_threads(int count, const std::function<void()>& work) {
   lock.unlock();
   arena->execute(work);
 }
-
-int fork_generation() { return arenas().generation; }
 
 }  // namespace yoke

@@ -16,10 +16,8 @@ int thread_count(int requested);
 std::optional<int> cpu_quota(const std::filesystem::path& membership,
                              const std::filesystem::path& mount);
 
-// Calls `work` inside a TBB arena of that many threads, the caller being one of them.
+// Calls `work` inside a TBB arena of that many threads, the caller being one of them. In a child
+// that was forked after a call, the caller is alone.
 void with_threads(int count, const std::function<void()>& work);
-
-// Changes in the child of every fork that follows the first call.
-int fork_generation();
 
 }  // namespace yoke

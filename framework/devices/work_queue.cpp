@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "devices/threads.hpp"
+#include "storage/fork.hpp"
 
 namespace yoke {
 namespace {

@@ -3,15 +3,14 @@
 
 #include <fmt/core.h>
 
-#include <mutex>
-
 #include "ops/inference.hpp"
+#include "storage/fork.hpp"
 
 namespace yoke {
 namespace {
 
 struct Registry {
-  std::mutex mutex;
+  BriefMutex mutex;
   std::deque<AddedOp> all;
   std::map<std::string, const AddedOp*, std::less<>> current;
 };

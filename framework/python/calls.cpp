@@ -2,6 +2,7 @@
 #include "calls.hpp"
 
 #include <cxxabi.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -70,6 +71,8 @@ void define_errors(nb::module_& module) {
 }
 
 void capture_logs() {
+  static std::mutex& mutex = inbox->mutex;
+  pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
   set_log_handler([kept = inbox](LogLevel level, std::string_view message) {
     const std::lock_guard lock(kept->mutex);
     kept->messages.emplace_back(level, message);

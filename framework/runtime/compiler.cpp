@@ -48,12 +48,8 @@ Calculator host_calculator(Machine& machine) {
 Compiler::Compiler(const Options& options, const Model::State& model, Graph& graph,
                    Policy::Style style, Corrections corrections)
     : fleet_(options, model.files.compiled, std::move(corrections)),
-      policy_{style,
-              options.goal,
-              options.strategy,
-              !options.shapes.empty(),
-              host_calculator(fleet_.machine),
-              std::make_shared<const ModelFiles>(model.files)},
+      policy_{style, options.goal, options.strategy, !options.shapes.empty(),
+              host_calculator(fleet_.machine)},
       nodes_(model.nodes),
       pins_(apply_pins(graph, nodes_, options, fleet_.machine)) {
   apply_precision(graph, nodes_, options);
@@ -94,7 +90,6 @@ void Compiler::settle() {
       if (const auto alive = stage.lock()) alive->plan_ahead();
     }
   }
-  policy_.files.reset();
 }
 
 void Compiler::note(const std::map<int, Fate>& fates) {

@@ -18,7 +18,7 @@ class Compiler {
   // A graph that repeats the nodes of an earlier one is not `explained`.
   std::shared_ptr<const Routine> compile(Graph graph, const Gears& gears = {},
                                          bool explained = true);
-  // After the model's own graph has been compiled.  Later graphs must hold their weights.
+  // After the model's own graph has been compiled.
   void settle();
 
   // These tell of the routines that still exist.

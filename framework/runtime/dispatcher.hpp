@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/planner.hpp"
+#include "storage/fork.hpp"
 
 namespace yoke {
 
@@ -10,8 +11,8 @@ class Review;
 // Where no run and no `shapes` tell: 1 for an input's first axis, and 128 for any other size.
 std::vector<int64_t> assumed_symbols(const Graph& graph);
 
-// Thread-safe. It is made with a plan for each gear and one for any other shapes, so that no run
-// depends on the model's files; a plan for other sizes is made only while those are unchanged.
+// Thread-safe. It is made with a plan for each gear and one for any other shapes, and makes more
+// as runs bring other sizes.
 class Dispatcher {
  public:
   // Hold the fleet's mutex.
@@ -73,7 +74,7 @@ class Dispatcher {
   std::vector<std::string> memories_;  // by device, its name if it has memory of its own
   std::shared_ptr<const Route> only_;  // if the host's device is all that there is
 
-  mutable std::mutex mutex_;  // never held while the fleet's is taken
+  mutable BriefMutex mutex_;  // never held while the fleet's is taken
   mutable std::list<std::shared_ptr<const Entry>> entries_;  // the most recently used first
   mutable Key latest_key_;
   mutable std::vector<int64_t> latest_symbols_;

@@ -11,6 +11,8 @@
 #include "formats/options.hpp"
 #include "model/document.hpp"
 #include "runtime/routine.hpp"
+#include "runtime/weight_copy.hpp"
+#include "storage/file.hpp"
 #include "tensor/containers.hpp"
 #include "tensor/spelling.hpp"
 
@@ -99,6 +101,13 @@ Gears gears_of(const Signature& signature, const Options& options) {
   return gears;
 }
 
+// Fewer weights, and whatever is made of them, are read into memory.
+bool is_mapped(const ModelFiles& files) {
+  const auto is_large = [](const auto& file) { return file.second->size() >= kWorthMapping; };
+  return files.compiled && !files.model->path().empty() &&
+         std::ranges::any_of(files.external, is_large);
+}
+
 }  // namespace
 
 // An initializer that is also an input is compiled as a constant, since it is almost never fed. A
@@ -114,17 +123,24 @@ class Engine::Overrides {
 
   const Routine& routine(const std::vector<size_t>& overridden, Compiler& compiler,
                          const Gears& gears) {
+    if (const Routine* found = known(overridden)) return *found;
+    const std::lock_guard compiling(compiler.fleet().mutex);
+    if (const Routine* found = known(overridden)) return *found;
+    auto made = compiler.compile(with_defaults(graph_, defaults_, overridden), gears, false);
     const std::lock_guard lock(mutex_);
-    auto& routine = routines_[overridden];
-    if (!routine)
-      routine = compiler.compile(with_defaults(graph_, defaults_, overridden), gears, false);
-    return *routine;
+    return *(routines_[overridden] = std::move(made));
   }
 
  private:
+  const Routine* known(const std::vector<size_t>& overridden) {
+    const std::lock_guard lock(mutex_);
+    const auto found = routines_.find(overridden);
+    return found != routines_.end() ? found->second.get() : nullptr;
+  }
+
   Graph graph_;
   std::vector<Default> defaults_;
-  std::mutex mutex_;
+  BriefMutex mutex_;
   std::map<std::vector<size_t>, std::shared_ptr<const Routine>> routines_;
 };
 
@@ -150,15 +166,31 @@ Engine::Engine(const Model::State& model, Graph graph, const Options& options, P
   expect_outputs(model);
   model.files.check_unchanged();
   if (!model.defaults.empty()) overrides_ = std::make_unique<Overrides>(graph, model.defaults);
-  routine_ = compiler_.compile(with_defaults(std::move(graph), model.defaults), gears_);
-  if (style == Policy::Style::asked) return;
-  for (const auto& symbols : gears_.symbols)
-    compiler_.fleet().surviving([&] { routine_->prepare(symbols); });
-  compiler_.settle();
+  graph = with_defaults(std::move(graph), model.defaults);
+  Fleet& fleet = compiler_.fleet();
+  if (is_mapped(model.files)) {
+    mapped_ = model.files.model;
+  } else if (style == Policy::Style::tuned && fleet.has_other_devices() &&
+             !model.files.model->path().empty()) {
+    back_up_weights(graph, fleet.machine.services());
+  }
+  try {
+    routine_ = compiler_.compile(std::move(graph), gears_);
+    if (style == Policy::Style::asked) return;
+    for (const auto& symbols : gears_.symbols) fleet.surviving([&] { routine_->prepare(symbols); });
+    compiler_.settle();
+  } catch (const DeviceError&) {
+    model.files.check_unchanged();  // a file that has changed is not the device's fault
+    throw;
+  }
   model.files.check_unchanged();
 }
 
-Engine::~Engine() = default;
+// Plans that a fork caught while they changed are left as they are.
+Engine::~Engine() {
+  if (!compiler_.fleet().mutex.is_abandoned()) return;
+  std::ignore = new std::pair(std::move(routine_), std::move(overrides_));
+}
 
 RunControl Engine::control_for(const RunOptions& options) const {
   RunControl control{.stop = options.stop,
@@ -222,8 +254,11 @@ Tensors Engine::run(const Tensors& inputs, const RunOptions& options, const RunC
     }
     return results;
   };
+  // Writing into a mapped file would change the results, and cutting it would end the process.
+  if (mapped_) mapped_->check_unchanged();
   // What was given up may have been overwritten, and so cannot be run on again.
   Tensors results = compiler_.fleet().surviving(attempt, !options.give_up.empty());
+  if (mapped_) mapped_->check_unchanged();
   if (const auto& cache = compiler_.fleet().machine.services().cache) cache->start_writing();
   return results;
 }

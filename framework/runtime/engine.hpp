@@ -5,6 +5,7 @@
 
 #include "runtime/compiler.hpp"
 #include "runtime/signature.hpp"
+#include "storage/fork.hpp"
 
 namespace yoke {
 
@@ -38,8 +39,9 @@ class Engine {
   Compiler compiler_;
   std::shared_ptr<const Routine> routine_;
   std::unique_ptr<Overrides> overrides_;
+  std::shared_ptr<const Source> mapped_;  // a compiled file, if programs may run from its mapping
 
-  std::mutex mutex_;
+  BriefMutex mutex_;
   std::vector<int64_t> latest_symbols_;
   bool sizes_are_assumed_;
 };

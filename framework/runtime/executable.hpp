@@ -2,11 +2,11 @@
 #pragma once
 
 #include <list>
-#include <mutex>
 
 #include "devices/device_tensor.hpp"
 #include "runtime/control.hpp"
 #include "runtime/flow.hpp"
+#include "storage/fork.hpp"
 
 namespace yoke {
 
@@ -90,7 +90,7 @@ class Executable {
   std::vector<std::shared_ptr<const Constant>> texts_;  // programs point into string constants
   std::vector<int> symbols_;                            // those that matter here
   std::vector<std::shared_ptr<BufferPool>> pools_;
-  mutable std::mutex mutex_;
+  mutable BriefMutex mutex_;
   mutable std::list<Lane> idle_;
 };
 

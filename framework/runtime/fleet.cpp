@@ -11,6 +11,13 @@
 
 namespace yoke {
 
+bool Fleet::has_other_devices() const {
+  for (int device = 0; device < machine.size(); ++device) {
+    if (!machine[device].listed.is_host && !machine[device].is_custom) return true;
+  }
+  return false;
+}
+
 bool Fleet::try_open(int device) {
   Machine::Candidate& candidate = machine[device];
   try {
@@ -39,8 +46,8 @@ std::shared_ptr<const Profile> Fleet::find_profile(int device) {
     return std::make_shared<const Profile>(untimed);
   }
   // One device at a time, since each would slow the other; and once in a process, cache or none.
-  static std::mutex measuring;
-  static auto* const known = new std::map<std::string, Profile>;
+  auto& [measuring, known] =
+      of_this_process<std::pair<std::mutex, std::map<std::string, Profile>>>();
   const std::lock_guard lock(measuring);
   const std::string key = fmt::format("{}\n{}", Profile::kVersion, machine.identity(device));
   const Cache* cache = machine.services().cache.get();
@@ -48,17 +55,17 @@ std::shared_ptr<const Profile> Fleet::find_profile(int device) {
       Profile::from_json(cache != nullptr ? cache->get("profile", key).text() : "");
   // A later process measures again after a disturbance, unless that seems to be the device's way.
   constexpr int kMostDoubts = 3;
-  if (stored && (stored->doubts == 0 || stored->doubts >= kMostDoubts || known->contains(key)))
+  if (stored && (stored->doubts == 0 || stored->doubts >= kMostDoubts || known.contains(key)))
     return std::make_shared<const Profile>(*stored);
-  if (!known->contains(key)) {
+  if (!known.contains(key)) {
     const bool is_gone = !machine[device].device && !machine[device].failure.empty();
     if (is_gone || !try_open(device)) return std::make_shared<const Profile>(Profile::nominal());
     log(LogLevel::info, fmt::format("timing device \"{}\", once", machine[device].listed.name));
-    Profile& measured = (*known)[key] = measure(machine[device].device, machine[device].memory);
+    Profile& measured = known[key] = measure(machine[device].device, machine[device].memory);
     if (stored && measured.doubts > 0) measured.doubts += stored->doubts;
   }
-  if (cache != nullptr) cache->put("profile", key, Blob::of(known->at(key).to_json()));
-  return std::make_shared<const Profile>(known->at(key));
+  if (cache != nullptr) cache->put("profile", key, Blob::of(known.at(key).to_json()));
+  return std::make_shared<const Profile>(known.at(key));
 }
 
 double Fleet::held_by_others(int device, const Tenant* tenant) const {
@@ -74,7 +81,8 @@ double Fleet::allowed(int device, const Tenant& tenant) const {
 
 double Fleet::spare(int device, const Tenant& tenant) const {
   const auto record = records_.find(device);
-  if (record == records_.end() || record->second.shortages == 0) return allowed(device, tenant);
+  if (record == records_.end() || record->second.proven_room == kNever)
+    return allowed(device, tenant);
   return record->second.proven_room - held_by_others(device, &tenant);
 }
 
@@ -88,13 +96,27 @@ bool Fleet::make_room(int device, const Tenant& tenant) {
   return is_made;
 }
 
+void Fleet::note_shortage(int device, const DeviceFailure& failure) {
+  double& room = records_[device].proven_room;
+  room = std::min(room, held_by_others(device, nullptr) - 1);
+  const std::string note = fmt::format("{}; it keeps the plans that it has", failure.what());
+  if (std::ranges::count(notes, note) == 0) log(LogLevel::warning, notes.emplace_back(note));
+}
+
+std::optional<int> Fleet::device_of(const DeviceFailure& failure) const {
+  for (int device = 0; device < machine.size(); ++device) {
+    if (machine[device].device.get() == failure.device) return device;
+  }
+  return {};
+}
+
 bool Fleet::recover(const DeviceFailure& failure, int changes_before) {
   constexpr double kShrinking = 0.6;
   constexpr int kMostShortages = 3;
   const std::lock_guard lock(mutex);
-  int device = 0;
-  while (device < machine.size() && machine[device].device.get() != failure.device) ++device;
-  if (device == machine.size()) return changes_ != changes_before;  // another run has dealt with it
+  const std::optional<int> failed = device_of(failure);
+  if (!failed) return changes_ != changes_before;  // another run has dealt with it
+  const int device = *failed;
   Machine::Candidate& candidate = machine[device];
   if (candidate.listed.is_host || candidate.is_custom) return false;
 

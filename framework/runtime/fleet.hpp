@@ -2,11 +2,11 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 
 #include "devices/machine.hpp"
 #include "scheduler/costs.hpp"
 #include "scheduler/timeline.hpp"
+#include "storage/fork.hpp"
 
 namespace yoke {
 
@@ -30,11 +30,14 @@ class Fleet {
   Fleet(const Options& options, std::shared_ptr<CompiledFile> compiled, Corrections corrections)
       : machine(options, std::move(compiled)), corrections_(std::move(corrections)) {}
 
-  std::recursive_mutex mutex;
+  LongMutex mutex;
   Machine machine;
   std::vector<Tenant*> tenants;
   std::vector<std::string> notes;  // of failures
 
+  // Whether it has any but the host's and that of the program's own kernels. If not, no plan is
+  // compiled after the first.
+  bool has_other_devices() const;
   // False for a device that nobody asked for and that cannot be opened; it then takes no work.
   bool try_open(int device);
   // From the cache, or else measured now. An emulated device is never timed.
@@ -45,6 +48,10 @@ class Fleet {
   double spare(int device, const Tenant& tenant) const;
   // Makes the other tenants that can do without the device leave it. False if there is none.
   bool make_room(int device, const Tenant& tenant);
+  // The device had no room for a further plan, which its tenant can do without.
+  void note_shortage(int device, const DeviceFailure& failure);
+  // None if it has been closed since.
+  std::optional<int> device_of(const DeviceFailure& failure) const;
 
   // Calls `work` again whenever a device fails that later plans can do without. Each failure makes
   // the tenants leave the device. With `once`, the first one is also thrown.
@@ -90,7 +97,7 @@ class Fleet {
   Corrections corrections_;
   std::map<int, Record> records_;
   std::atomic<int> changes_ = 0;
-  std::mutex backlog_mutex_;
+  BriefMutex backlog_mutex_;
   std::vector<double> backlog_;
 };
 

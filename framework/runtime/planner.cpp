@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <yoke/log.hpp>
 
 #include "scheduler/choice.hpp"
 #include "scheduler/reasons.hpp"
@@ -65,15 +64,8 @@ std::vector<Explanation::Alternative> alternatives_of(const Problem& problem,
 }  // namespace
 
 Planner::Planner(Graph graph, Fleet& fleet, const Policy& policy, Gears gears)
-    : graph_(std::move(graph)),
-      fleet_(fleet),
-      policy_(policy),
-      gears_(std::move(gears)),
-      files_(policy.files) {
-  bool has_others = false;
-  for (int device = 0; device < fleet.machine.size(); ++device)
-    has_others |= !fleet.machine[device].listed.is_host && !fleet.machine[device].is_custom;
-  if (has_others) unshare_dequantize(graph_);
+    : graph_(std::move(graph)), fleet_(fleet), policy_(policy), gears_(std::move(gears)) {
+  if (fleet.has_other_devices()) unshare_dequantize(graph_);
   fleet.tenants.push_back(this);
 }
 
@@ -125,7 +117,6 @@ void Planner::release_weights() {
     }
   };
   release(graph_);
-  files_.reset();
   for (const auto& entry : offers_) release(const_cast<Offer&>(*entry.second).parts);
 }
 
@@ -194,6 +185,7 @@ Schedule Planner::predict(const Route& route, const Situation& situation) {
 }
 
 Planner::Choice Planner::plan(const Situation& situation, int gear) {
+  claimed_.clear();  // of a route that failed to compile
   for (;;) {
     const Offers offers = offers_for(situation, gear);
     const auto units = std::make_shared<const Units>(graph_, fleet_.machine, offers);
@@ -247,7 +239,6 @@ bool Planner::make_room(const Schedule& schedule, const Units& units) {
   for (const int device : devices_in(schedule)) {
     const double allowed = fleet_.allowed(device, *this);
     if (schedule.memory[device] <= allowed) continue;
-    check_files();
     if (units.need(device) && fleet_.make_room(device, *this)) return true;
     constexpr double kMebibyte = 1 << 20;
     const ListedDevice& listed = fleet_.machine[device].listed;
@@ -289,29 +280,30 @@ std::shared_ptr<Route> Planner::route_for(Route wanted, const Problem& problem,
     if (schedule.time < least) std::tie(least, nearest) = std::pair(schedule.time, route);
   }
   if (!is_first) nearest.reset();
+  for (int device = 0; wanted.gear == kNoGear && device < problem.device_count(); ++device) {
+    if (has_room(device, wanted.schedule.memory[device], problem)) continue;
+    if (!is_first || (nearest && devices_in(nearest->schedule).contains(device))) return nearest;
+    leave(device);
+  }
+  if (wanted.gear == kNoGear && routes_.size() >= kMaxRoutes + gears_.symbols.size() &&
+      (nearest || !is_first)) {
+    return nearest;
+  }
   try {
-    for (int device = 0; wanted.gear == kNoGear && device < problem.device_count(); ++device) {
-      if (has_room(device, wanted.schedule.memory[device], problem)) continue;
-      if (!is_first || (nearest && devices_in(nearest->schedule).contains(device))) return nearest;
-      check_files();  // before routes are dropped that could not be made again
-      leave(device);
-    }
-    if (wanted.gear == kNoGear && routes_.size() >= kMaxRoutes + gears_.symbols.size() &&
-        (nearest || !is_first)) {
-      return nearest;
-    }
     compile(wanted, situation);
-  } catch (const ModelError& error) {
-    if (is_first && !nearest) throw;
-    log(LogLevel::info,
-        fmt::format("a faster plan for these sizes was not made: {}", error.what()));
+  } catch (const DeviceFailure& failure) {
+    // A route that works on the device is not given up for one that has no room beside it.
+    const int device = fleet_.device_of(failure).value_or(kNoDevice);
+    const auto uses_it = [&](const std::shared_ptr<Route>& route) {
+      return route && devices_in(route->schedule).contains(device);
+    };
+    const bool has_another = is_first ? uses_it(nearest) : std::ranges::any_of(routes_, uses_it);
+    if (failure.status != YOKE_OUT_OF_MEMORY || !has_another) throw;
+    fleet_.note_shortage(device, failure);
+    claimed_.clear();
     return nearest;
   }
   return routes_.emplace_back(std::make_shared<Route>(std::move(wanted)));
-}
-
-void Planner::check_files() const {
-  if (files_) files_->check_unchanged();
 }
 
 void Planner::compile(Route& route, const Situation& situation) {
@@ -321,7 +313,6 @@ void Planner::compile(Route& route, const Situation& situation) {
     devices[device] = fleet_.machine.open(device);
     sizings[device] = sizing_for(device, situation, route.gear);
   }
-  check_files();
   claimed_ = route.schedule.memory;
   Graph graph = graph_;
   std::vector<Partition> partitions = partition(graph, route.schedule, *route.units, route.offers,
@@ -342,24 +333,13 @@ void Planner::compile(Route& route, const Situation& situation) {
     for (const size_t i : part.nodes) key.push_back(std::ranges::max(graph.nodes[i].outputs));
     Compiled& compiled = programs_[std::move(key)];
     program = {compiled.handle.lock(), compiled.symbols};
-    try {
-      if (!program.handle) program = devices[device]->compile(graph, part, sizings[device]);
-    } catch (const DeviceError&) {
-      check_files();  // a file that has changed is not the device's fault
-      throw;
-    }
+    if (!program.handle) program = devices[device]->compile(graph, part, sizings[device]);
     compiled = {program.handle, program.symbols};
   }
   Plan plan(graph, std::move(devices), std::move(partitions), route.schedule.overlaps && !is_plain);
   route.executable =
       std::make_unique<const Executable>(std::move(graph), std::move(plan), std::move(programs));
   claimed_.clear();
-  try {
-    check_files();
-  } catch (const ModelError&) {
-    programs_.clear();
-    throw;
-  }
 }
 
 void Planner::explain(Explainer& explainer, const Route& route, const Situation& situation) {

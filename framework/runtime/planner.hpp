@@ -1,7 +1,6 @@
 // Places and compiles one stage, for one situation at a time.
 #pragma once
 
-#include "formats/onnx_tensor.hpp"
 #include "runtime/executable.hpp"
 #include "runtime/fleet.hpp"
 #include "scheduler/explain.hpp"
@@ -29,7 +28,6 @@ struct Policy {
   Strategy strategy = Strategy::fastest;
   bool lists_shapes = false;
   Calculator calculator;
-  std::shared_ptr<const ModelFiles> files;  // of the weights; null once later graphs hold theirs
 };
 
 // One way through a stage, compiled.
@@ -91,13 +89,11 @@ class Planner final : Fleet::Tenant {
   std::shared_ptr<Route> route_for(Route wanted, const Problem& problem, const Situation& situation,
                                    bool is_first);
   void compile(Route& route, const Situation& situation);
-  void check_files() const;
 
   Graph graph_;
   Fleet& fleet_;
   const Policy& policy_;
   Gears gears_;
-  std::shared_ptr<const ModelFiles> files_;
   std::map<std::pair<int, int>, std::shared_ptr<const Offer>> offers_;  // by device and gear
   std::vector<std::shared_ptr<Route>> routes_;
   std::atomic<int> departures_ = 0;  // calls of leave

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/planner.hpp"
+#include "storage/fork.hpp"
 
 namespace yoke {
 
@@ -22,7 +23,7 @@ class Review {
   std::vector<Timing> take();
 
  private:
-  std::mutex mutex_;
+  BriefMutex mutex_;
   std::vector<Timing> timings_;
   bool is_over_ = false;
 };

@@ -79,24 +79,34 @@ Graph Specializer::specialized(const Data& inputs) const {
   return graph;
 }
 
+std::shared_ptr<const Routine> Specializer::known(const std::string& key) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = std::ranges::find(routines_, key, &Routines::value_type::first);
+  if (found == routines_.end()) return nullptr;
+  routines_.splice(routines_.begin(), routines_, found);
+  return found->second;
+}
+
+std::shared_ptr<const Routine> Specializer::routine_for(const Data& inputs) const {
+  std::string key = key_of(inputs);
+  if (auto routine = known(key)) return routine;
+  const std::lock_guard compiling(compiler_.fleet().mutex);
+  if (auto routine = known(key)) return routine;
+  auto routine = compiler_.compile(specialized(inputs), gears_, !has_any_);
+  has_any_ = true;
+  Routines dropped;  // after the lock, since that may wait for a device
+  const std::lock_guard lock(mutex_);
+  routines_.emplace_front(std::move(key), routine);
+  if (routines_.size() > kMaxRoutines) dropped.splice(dropped.end(), routines_, --routines_.end());
+  return routine;
+}
+
 Data Specializer::run(Data inputs, std::vector<int64_t> symbols, const Wants& wants,
                       const RunControl& control) const {
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (fixed_[i] != Fixed::nothing) bring_to_host(inputs[i]);
   }
-  std::string key = key_of(inputs);
-  std::unique_lock lock(mutex_);
-  const auto known = std::ranges::find(
-      routines_, key, [](const auto& entry) -> auto& { return entry.first; });
-  if (known != routines_.end()) {
-    routines_.splice(routines_.begin(), routines_, known);
-  } else {
-    routines_.emplace_front(std::move(key),
-                            compiler_.compile(specialized(inputs), gears_, routines_.empty()));
-    if (routines_.size() > kMaxRoutines) routines_.pop_back();
-  }
-  const std::shared_ptr<const Routine> routine = routines_.front().second;
-  lock.unlock();
+  const std::shared_ptr<const Routine> routine = routine_for(inputs);
   return routine->run(std::move(inputs), std::move(symbols), wants, control);
 }
 

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <list>
-#include <mutex>
 
 #include "runtime/host_ops.hpp"
 #include "runtime/planner.hpp"
+#include "storage/fork.hpp"
 
 namespace yoke {
 
@@ -23,17 +23,20 @@ class Specializer {
  private:
   // How much of an input is built into a routine.
   enum class Fixed { nothing, rank, shape, contents };
+  using Routines = std::list<std::pair<std::string, std::shared_ptr<const Routine>>>;
 
   std::string key_of(const Data& inputs) const;
   Graph specialized(const Data& inputs) const;
+  std::shared_ptr<const Routine> known(const std::string& key) const;
+  std::shared_ptr<const Routine> routine_for(const Data& inputs) const;
 
   Graph graph_;
   Compiler& compiler_;
   Gears gears_;
   std::vector<Fixed> fixed_;
-  mutable std::mutex mutex_;
-  mutable std::list<std::pair<std::string, std::shared_ptr<const Routine>>>
-      routines_;  // newest first
+  mutable BriefMutex mutex_;
+  mutable Routines routines_;     // the most recently used first
+  mutable bool has_any_ = false;  // under the fleet's mutex
 };
 
 }  // namespace yoke

@@ -2,16 +2,17 @@
 #include "storage/file.hpp"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <map>
-#include <mutex>
 #include <new>
 #include <system_error>
+
+#include "storage/fork.hpp"
 
 namespace yoke {
 namespace {
@@ -46,11 +47,8 @@ void transfer_all(Transfer transfer, int descriptor, Byte* data, size_t length, 
 // What `make` gave for this key, if anyone still holds it.
 std::shared_ptr<const void> shared(const Digest& key,
                                    const std::function<std::shared_ptr<const void>()>& make) {
-  static std::mutex mutex;
-  static auto* const live = [] {
-    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
-    return new std::map<Digest, std::weak_ptr<const void>>;
-  }();
+  static BriefMutex mutex;
+  static auto* const live = new std::map<Digest, std::weak_ptr<const void>>;
   std::unique_lock lock(mutex);
   if (auto known = (*live)[key].lock()) return known;
   lock.unlock();
@@ -106,6 +104,8 @@ void File::write(uint64_t offset, std::string_view bytes) const {
 
 void File::reserve(uint64_t size) const {
   expect_allowed(size);
+  struct statvfs disk {};
+  if (fstatvfs(descriptor_, &disk) == 0 && size > disk.f_bavail * disk.f_frsize / 2) fail(ENOSPC);
   if (fallocate(descriptor_, 0, 0, static_cast<off_t>(size)) != 0 && errno == ENOSPC) fail();
 }
 
@@ -143,6 +143,14 @@ Blob map_file(int descriptor) {
   return {shared(combine("mapping", status.st_dev, status.st_ino, bytes), map), bytes};
 }
 
+Blob map_copy(const File& file, size_t bytes, const ReadBytes& read) {
+  file.reserve(bytes);
+  write_for(Access::sparse, file, 0, bytes, read);
+  Blob mapped = map_file(file.descriptor());
+  advise(Access::sparse, mapped);
+  return mapped;
+}
+
 Blob copy_of(const Digest& identity, size_t bytes, const ReadBytes& read) {
   static constexpr std::align_val_t kAlignment{kBlobAlignment};
   const auto copy = [&] {
@@ -152,6 +160,20 @@ Blob copy_of(const Digest& identity, size_t bytes, const ReadBytes& read) {
     return data;
   };
   return {shared(combine("copy", identity, bytes), copy), bytes};
+}
+
+Blob sparse_copy_of(const Digest& identity, size_t bytes, const ReadBytes& read) {
+  constexpr size_t kWorthAFile = 64 << 20;
+  if (bytes < kWorthAFile) return copy_of(identity, bytes, read);
+  const auto copy = [&] {
+    const File file(std::filesystem::temp_directory_path(), O_RDWR | O_TMPFILE);
+    return map_copy(file, bytes, read).data;
+  };
+  try {
+    return {shared(combine("file", identity, bytes), copy), bytes};
+  } catch (const std::system_error&) {
+    return copy_of(identity, bytes, read);
+  }
 }
 
 std::optional<Digest> stamp_of(int descriptor) {

@@ -24,6 +24,7 @@ class File {
   void read(uint64_t offset, size_t length, void* into) const;
   void write(uint64_t offset, std::string_view bytes) const;
   // Takes the room on the disk ahead, where the file system can, which makes writing quicker.
+  // The disk has other users, so more than half of what is free is refused.
   void reserve(uint64_t size) const;
   ReadBytes reader() const;
 
@@ -49,8 +50,12 @@ inline constexpr size_t kBlobAlignment = 256;
 
 // All of a file that is not empty. A process maps a file once, however often it asks.
 Blob map_file(int descriptor);
+// Fills an empty file with bytes that will be read sparsely, and maps it.
+Blob map_copy(const File& file, size_t bytes, const ReadBytes& read);
 // A copy in memory, aligned to kBlobAlignment. A process has one for each `identity`.
 Blob copy_of(const Digest& identity, size_t bytes, const ReadBytes& read);
+// The same for bytes that are seldom read. Many go to a temporary file without a name, if they can.
+Blob sparse_copy_of(const Digest& identity, size_t bytes, const ReadBytes& read);
 
 // The system's file times advance in ticks, which are shorter than this.
 inline constexpr std::chrono::milliseconds kSettlingTime{25};

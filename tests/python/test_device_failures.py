@@ -1,5 +1,6 @@
 """A device that fails is left out unless it is pinned, and the session stays usable."""
 
+import ctypes
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +10,7 @@ import yoke
 
 from bench.scheduler.simulated import Simulated
 from nets import Net, assert_same, reference
-from scheduling import chain, used
+from scheduling import FAST, SLOW, chain, placed, used
 
 MODEL, FEEDS = chain()
 AT_COMPILE = [("compile", "failed"), ("compile", "refused"), ("compile", "memory")]
@@ -107,3 +108,39 @@ def test_a_bad_index_is_not_the_fault_of_the_device(start, caplog):
     assert session.run(None, {"i": [2]})[0] == 2
     assert used(session) == {"sim"}
     assert not caplog.records
+
+
+@pytest.mark.parametrize("placement", [{}, {"fixed": "sim"}])
+def test_a_second_plan_without_room_leaves_the_first(tmp_path, caplog, placement):
+    """The device has little bandwidth, so "batched" is worth moving there only for many rows."""
+    Simulated(tmp_path, "cpu", **SLOW)
+    fault = {"fault_at": "compile", "fault": "memory", "fault_node": "batched"}
+    Simulated(tmp_path, "sim", **FAST | {"gbps": 0.3} | fault)
+    net = Net()
+    fixed = net.MatMul(net.input(net.random(512, 256)), net.random(256, 256), name="fixed")
+    x = net.input(net.random(2048, 256), ["batch", 256])
+    model = net.bytes(fixed, net.MatMul(x, net.random(256, 256), name="batched"))
+    session = yoke.Session(model, plugins=[tmp_path], devices=["sim", "cpu"], placement=placement)
+    for rows in [1, 2048, 1024, 1]:
+        feeds = net.feeds | {x: net.feeds[x][:rows]}
+        assert_same(session.run(None, feeds), reference(model, feeds))
+        assert placed(session) == {"fixed": "sim", "batched": "cpu"}
+    (warning,) = (record.message for record in caplog.records if record.levelname == "WARNING")
+    assert re.search('"sim" is out of memory.*keeps the plans that it has', warning)
+
+
+def test_the_memory_of_a_failed_run_outlives_a_device_that_shares_it(tmp_path):
+    perturb, freed = -6, 0xA5  # glibc's M_PERTURB fills what is freed
+    sim = Simulated(tmp_path, "sim", emulated=True, shares=True)
+    net = Net()
+    model = net.bytes(net.Gather(np.zeros((4, 1024)), net.input([0], name="i")))
+    session = yoke.Session(model, plugins=[tmp_path], devices=["sim"])
+    ctypes.CDLL(None).mallopt(perturb, freed)
+    try:
+        assert not session.run(None, {"i": [2]})[0].any()
+        with pytest.raises(yoke.Error, match="Gather"):
+            session.run(None, {"i": [9]})
+    finally:
+        ctypes.CDLL(None).mallopt(perturb, 0)
+    assert len(sim.events("unshare")) == 4  # an input and an output of each run
+    assert freed not in sim.events("unshare")

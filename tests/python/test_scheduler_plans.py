@@ -135,15 +135,14 @@ def test_assumed_sizes_need_not_fit(tmp_path):
     check(session, model, net.feeds)
 
 
-def test_a_plan_is_not_dropped_for_one_that_cannot_be_made(tmp_path, start, slow_host):
+def test_plans_make_room_for_each_other_after_the_file_is_gone(tmp_path, start, slow_host):
     Simulated(tmp_path, "sim", **FAST)
     model, feeds = chain(layers=4, width=256)
     path = tmp_path / "model.onnx"
     path.write_bytes(model)
     session = start(path, memory={"sim": 5 * LAYER}, strategy="first_accepts")
     path.write_bytes(b"")
-    with pytest.raises(yoke.ModelError, match="has changed"):
-        session.run(None, {"x": Net().random(300, 256)})
+    check(session, model, {"x": Net().random(300, 256)})
     check(session, model, feeds)
 
 

@@ -36,6 +36,7 @@ Settings::Settings(const yoke_host& host) {
                                                 {"emulated", "false"},
                                                 {"static_shapes", "false"},
                                                 {"memory", "8589934592"},
+                                                {"shares", "false"},
                                                 {"only", ""},
                                                 {"refuse", ""},
                                                 {"soft_groups", "false"},
@@ -67,6 +68,7 @@ Settings::Settings(const yoke_host& host) {
   flags = (blocks ? YOKE_SHARES_HOST_CORES : 0) | (is_on("emulated") ? YOKE_EMULATED : 0) |
           (is_on("static_shapes") ? YOKE_STATIC_SHAPES : 0);
   memory = std::stoull(options.at("memory"));
+  shares = is_on("shares");
   only = words_of(options.at("only"));
   refuse = words_of(options.at("refuse"));
   soft_groups = is_on("soft_groups");
@@ -257,6 +259,30 @@ class Device::Buffer final : public sdk::Handle {
   std::span<std::byte> data_;
 };
 
+// Like a driver, it touches the memory when it is released.
+class Device::Shared final : public sdk::Handle {
+ public:
+  Shared(Device& device, std::span<std::byte> data) : device_(device), data_(data) {
+    const std::lock_guard lock(device_.memory_mutex_);
+    device_.buffers_[static_cast<Handle*>(this)] = data_;
+  }
+
+  ~Shared() override {
+    device_.log("unshare", std::to_integer<int>(data_[data_.size() / 2]));
+    const std::lock_guard lock(device_.memory_mutex_);
+    device_.buffers_.erase(static_cast<Handle*>(this));
+  }
+
+ private:
+  Device& device_;
+  std::span<std::byte> data_;
+};
+
+std::unique_ptr<sdk::Handle> Device::share(void* host_memory, size_t bytes) {
+  if (!settings_.shares) return nullptr;
+  return std::make_unique<Shared>(*this, std::span(static_cast<std::byte*>(host_memory), bytes));
+}
+
 std::unique_ptr<sdk::Handle> Device::alloc(size_t bytes) {
   check_fault("alloc");
   if (bytes == 0) throw sdk::Error("alloc was asked for 0 bytes");
@@ -286,7 +312,7 @@ void Device::copy(int32_t direction, yoke_tensor tensor, void* host_memory, size
       settings_.slowdown *
           (settings_.link_us + microseconds_at(settings_.link_gbps, static_cast<double>(bytes))));
   const bool is_upload = direction == YOKE_TO_DEVICE;
-  std::memcpy(is_upload ? own : host_memory, is_upload ? host_memory : own, bytes);
+  std::memmove(is_upload ? own : host_memory, is_upload ? host_memory : own, bytes);
   log(is_upload ? "upload" : "download", static_cast<int64_t>(bytes));
   wait_until(end);
 }

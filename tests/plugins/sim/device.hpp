@@ -40,6 +40,7 @@ class Device final : public sdk::Handle {
   // Programs share the claim of a weight that they have in common.
   Claim claim_weight(const yoke_constant& weight);
   std::unique_ptr<sdk::Handle> alloc(size_t bytes);
+  std::unique_ptr<sdk::Handle> share(void* host_memory, size_t bytes);
   // Where a tensor really is. Throws unless it lies inside a live buffer of this device.
   std::byte* locate(yoke_tensor tensor, size_t bytes);
   void copy(int32_t direction, yoke_tensor tensor, void* host_memory, size_t bytes);
@@ -48,6 +49,7 @@ class Device final : public sdk::Handle {
 
  private:
   class Buffer;
+  class Shared;
   struct Engine;
 
   Claim claim(size_t bytes);

@@ -84,6 +84,11 @@ yoke_status copy(const yoke_device* device, int32_t direction, yoke_tensor tenso
                       [&] { device_of(device).copy(direction, tensor, host_memory, bytes); });
 }
 
+yoke_status share(const yoke_device* device, int32_t /*direction*/, void* host_memory, size_t bytes,
+                  yoke_handle* buffer, yoke_error* error) {
+  return sdk::guarded(error, [&] { *buffer = give(device_of(device).share(host_memory, bytes)); });
+}
+
 constexpr yoke_plugin kTable{
     .size = sizeof(yoke_plugin),
     .abi_major = YOKE_ABI_MAJOR,
@@ -98,6 +103,7 @@ constexpr yoke_plugin kTable{
     .open = open,
     .alloc = kOwnMemory ? alloc : nullptr,
     .copy = kOwnMemory ? copy : nullptr,
+    .share = kOwnMemory ? share : nullptr,
 };
 
 }  // namespace

@@ -32,6 +32,7 @@ struct Settings {
   std::string kind;
   uint32_t flags = 0;
   uint64_t memory = 0;
+  bool shares = false;  // it works in the caller's inputs and outputs
   bool blocks = false;  // `run` does the work on its caller's thread, as a CPU does
 
   std::vector<std::string> only, refuse;  // globs of operators
