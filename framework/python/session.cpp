@@ -11,6 +11,7 @@
 
 #include "calls.hpp"
 #include "conversions.hpp"
+#include "ctrl_c.hpp"
 #include "model.hpp"
 
 namespace yoke::python {
@@ -34,9 +35,10 @@ RunOptions to_run_options(nb::handle output_names, nb::handle options) {
 
 nb::list run(const Session& session, nb::handle output_names, nb::handle input_feed,
              nb::handle options) {
-  const RunOptions run = to_run_options(output_names, options);
+  RunOptions run = to_run_options(output_names, options);
   const Feeds feeds(input_feed, session.inputs());
-  return to_arrays(call([&] { return session.run(feeds.tensors(), run); }));
+  const auto work = [&] { return session.run(feeds.tensors(), run); };
+  return to_arrays(until_ctrl_c(run.stop, [&] { return call(work); }));
 }
 
 // How a thread of libyoke wakes an event loop without the interpreter's lock.
