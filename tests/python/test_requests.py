@@ -11,7 +11,7 @@ import pytest
 import yoke
 
 from bench.scheduler.simulated import Simulated
-from nets import BOOL, FLOAT, INT64, Net, assert_same, body, on_cpu, reference
+from nets import BOOL, FLOAT, INT64, Net, assert_same, body, reference
 from scheduling import FAST, SLOW, chain, dense, towers
 
 MODEL, FEEDS = chain()
@@ -139,7 +139,7 @@ def test_a_time_out_ends_an_endless_loop():
     step = body(net, lambda _, going, x: [going, net.Neg(x)], i=INT64, going=BOOL, x=FLOAT)
     model = net.bytes(net.Loop(None, net.input(True), net.input(net.random(2)), body=step))
     with pytest.raises(yoke.Cancelled):
-        on_cpu(model, net.feeds, timeout=0.02)
+        yoke.Session(model, devices="cpu").run(None, net.feeds, timeout=0.02)
 
 
 @pytest.mark.parametrize("way", ["run_async", "threads"])
