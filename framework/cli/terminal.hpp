@@ -13,8 +13,8 @@ namespace yoke::cli {
 using Json = nlohmann::ordered_json;
 using Table = std::vector<std::vector<std::string>>;
 
-// Each of these first erases the progress line.
-void print(std::string_view text);
+// Each of these first erases the progress line, and spells out any control code in its text.
+void print(std::string_view lines);
 void print_json(const Json& json);
 void print_table(const Table& rows);
 // One line on standard error, whatever the message holds. Any thread may call it.

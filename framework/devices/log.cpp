@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <yoke/log.hpp>
+#include <yoke/printable.hpp>
 
 #include "storage/fork.hpp"
 
@@ -30,7 +31,7 @@ void log(LogLevel level, std::string_view message) {
   if (handler) {
     (*handler)(level, message);
   } else if (level == LogLevel::warning) {
-    fmt::print(stderr, "yoke: {}\n", message);
+    fmt::print(stderr, "yoke: {}\n", printable(message));
   }
 }
 

@@ -1,22 +1,40 @@
 // Cleans and escapes text.
 #include "formats/markup.hpp"
 
-#include <algorithm>
-#include <boost/locale/encoding_utf.hpp>
+#include <fmt/core.h>
+
+#include <boost/locale/utf.hpp>
 
 namespace yoke {
+namespace {
+
+namespace utf = boost::locale::utf;
+
+// XML forbids U+FFFE and U+FFFF.
+bool is_printable(utf::code_point c) {
+  return c >= ' ' && (c < 0x7f || c >= 0xa0) && c != 0xfffe && c != 0xffff &&
+         utf::is_valid_codepoint(c);
+}
+
+}  // namespace
 
 std::string printable(std::string_view text, size_t most) {
-  using boost::locale::conv::utf_to_utf;
-  std::u32string characters = utf_to_utf<char32_t>(text.data(), text.data() + text.size());
-  if (characters.size() > most)
-    characters.replace(std::max<size_t>(most, 1) - 1, text.size(), U"…");
-  // XML also forbids the last two.
-  const auto is_control = [](char32_t c) {
-    return c < ' ' || (c >= 0x7f && c < 0xa0) || c == 0xfffe || c == 0xffff;
-  };
-  std::replace_if(characters.begin(), characters.end(), is_control, U'?');
-  return utf_to_utf<char>(characters);
+  std::string result;
+  for (size_t count = 1; !text.empty(); ++count) {
+    auto end = text.begin();
+    const utf::code_point c = utf::utf_traits<char>::decode(end, text.end());
+    if (count >= most && end != text.end()) return result + "…";
+    const size_t bytes = is_printable(c) ? end - text.begin() : 1;
+    if (is_printable(c)) {
+      result += text.substr(0, bytes);
+    } else if (c == '\t' || c == '\n' || c == '\r') {
+      result += ' ';
+    } else {
+      result += fmt::format("\\x{:02x}", static_cast<uint8_t>(text[0]));
+    }
+    text.remove_prefix(bytes);
+  }
+  return result;
 }
 
 std::string escaped(std::string_view text, size_t most) {

@@ -13,6 +13,7 @@
 #include <vector>
 #include <yoke/error.hpp>
 #include <yoke/log.hpp>
+#include <yoke/printable.hpp>
 
 namespace yoke::python {
 namespace {
@@ -20,9 +21,7 @@ namespace {
 namespace nb = nanobind;
 
 // Text for people, which must be printable whatever bytes a file put into it.
-nb::object to_message(std::string_view text) {
-  return nb::steal(PyUnicode_DecodeUTF8(text.data(), text.size(), "backslashreplace"));
-}
+nb::object to_message(std::string_view text) { return nb::str(printable(text).c_str()); }
 
 // Of those defined, the last that fits an exception is raised.
 template <class Exception>

@@ -7,9 +7,9 @@
 #include <nlohmann/json.hpp>
 #include <ostream>
 #include <yoke/explanation.hpp>
+#include <yoke/printable.hpp>
 #include <yoke/units.hpp>
 
-#include "formats/markup.hpp"
 #include "scheduler/summary.hpp"
 
 namespace yoke {
@@ -22,17 +22,20 @@ using Rows = std::vector<Row>;
 constexpr size_t most_rows = 12;
 
 // A column that is empty in every row takes no room.
-std::string table(std::string_view title, const Rows& rows, size_t most) {
+std::string table(std::string_view title, Rows rows, size_t most) {
   const size_t shown = std::min(rows.size(), most);
   std::map<size_t, size_t> widths;
   for (size_t r = 0; r < shown; ++r) {
-    for (size_t i = 0; i < rows[r].size(); ++i) widths[i] = std::max(widths[i], rows[r][i].size());
+    for (size_t i = 0; i < rows[r].size(); ++i) {
+      rows[r][i] = printable(rows[r][i]);
+      widths[i] = std::max(widths[i], rows[r][i].size());
+    }
   }
   std::string text = fmt::format("{}{}\n", title, rows.empty() ? ": none" : "");
   for (size_t r = 0; r < shown; ++r) {
     std::string line;
     for (size_t i = 0; i < rows[r].size(); ++i) {
-      if (widths[i] > 0) line += fmt::format("  {:<{}}", printable(rows[r][i]), widths[i]);
+      if (widths[i] > 0) line += fmt::format("  {:<{}}", rows[r][i], widths[i]);
     }
     text += line.erase(line.find_last_not_of(' ') + 1) + '\n';
   }
@@ -217,7 +220,7 @@ std::string Explanation::to_json() const {
                              {"predicted_us", or_null(n.predicted_us)},
                              {"after", n.after}});
   }
-  return json.dump(2, ' ', false, Json::error_handler_t::replace);
+  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }
 
 std::ostream& operator<<(std::ostream& out, const Explanation& explanation) {

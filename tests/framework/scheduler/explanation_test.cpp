@@ -117,11 +117,11 @@ TEST(ExplanationPicture, NeedsNoTimesAndNoPartitions) {
   EXPECT_THAT(Explanation{.predicted_us = 0}.to_html(), HasSubstr("0 nodes · 0 partitions"));
 }
 
-TEST(ExplanationPicture, BrokenBytesAndControlCodesAreLeftOut) {
+TEST(ExplanationPicture, BrokenBytesAndControlCodesAreSpelledOut) {
   Explanation plan;
   append(plan, "cpu", "a\xff\x1b\u009bb<z");
-  EXPECT_THAT(plan.to_svg(), HasSubstr(">a??b&#60;z<"));
-  EXPECT_THAT(plan.to_text(true), HasSubstr("a??b<z"));
+  EXPECT_THAT(plan.to_svg(), HasSubstr(R"(>a\xff\x1b\xc2\x9bb&#60;z<)"));
+  EXPECT_THAT(plan.to_text(true), HasSubstr(R"(a\xff\x1b\xc2\x9bb<z)"));
 }
 
 }  // namespace
