@@ -12,6 +12,28 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Link, latency, per_byte)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, curves, launch, wake, upload, download, is_narrow,
                                    doubts)
 
+namespace {
+
+// A stored profile may come from anyone's compiled file.
+bool is_sound(const Profile& profile) {
+  constexpr double kMost = 1e15;
+  const auto is_time = [](double time) { return time >= 0 && time <= kMost; };
+  const auto rises = [&](const Curve& curve) {
+    double last = 0;
+    for (const auto& [amount, time] : curve.points) {
+      if (amount < last + 1 || amount > kMost || !is_time(time)) return false;
+      last = amount;
+    }
+    return last > 0;
+  };
+  const std::array times{profile.launch,           profile.wake,
+                         profile.upload.latency,   profile.upload.per_byte,
+                         profile.download.latency, profile.download.per_byte};
+  return std::ranges::all_of(profile.curves, rises) && std::ranges::all_of(times, is_time);
+}
+
+}  // namespace
+
 double Curve::operator()(double amount) const {
   const auto next =
       std::ranges::find_if(points, [&](auto& point) { return point.first >= amount; });
@@ -75,7 +97,8 @@ std::string Profile::to_json() const { return nlohmann::json(*this).dump(); }
 
 std::optional<Profile> Profile::from_json(std::string_view text) {
   try {
-    return nlohmann::json::parse(text).get<Profile>();
+    auto profile = nlohmann::json::parse(text).get<Profile>();
+    return is_sound(profile) ? std::optional(std::move(profile)) : std::nullopt;
   } catch (const nlohmann::json::exception&) {
     return {};
   }
