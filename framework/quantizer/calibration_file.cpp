@@ -15,11 +15,17 @@ namespace yoke {
 namespace {
 
 // Its numbers are floats, so each is written in the fewest digits that give it back.
-using Json = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std::string, bool, int64_t,
-                                  uint64_t, float>;
+template <template <class, class, class...> class Map>
+using JsonWith =
+    nlohmann::basic_json<Map, std::vector, std::string, bool, int64_t, uint64_t, float>;
+using Json = JsonWith<nlohmann::ordered_map>;
+// An ordered map searches all its keys for each new one, and copies its values as it grows.
+using Parsed = JsonWith<std::map>;
 
 constexpr std::string_view kFormat = "yoke calibration";
 constexpr int kVersion = 1;
+constexpr size_t kMostBytes = 256 << 20;
+constexpr int kMostBrackets = 4'000'000;
 constexpr std::array<std::string_view, 2> kMethods{"minmax", "percentile"};
 
 // JSON's strings are UTF-8, so any other name is a list of bytes.
@@ -32,7 +38,7 @@ Json name_to_json(const std::string& name) {
   return std::vector<uint8_t>(name.begin(), name.end());
 }
 
-std::string name_from_json(const Json& name) {
+std::string name_from_json(const Parsed& name) {
   if (!name.is_array()) return name.get<std::string>();
   const auto bytes = name.get<std::vector<uint8_t>>();
   return {bytes.begin(), bytes.end()};
@@ -47,7 +53,7 @@ Json value_to_json(const std::string& name, const Statistics& seen) {
   return json;
 }
 
-Statistics value_from_json(const Json& json) {
+Statistics value_from_json(const Parsed& json) {
   const auto number = [&](const char* key) { return json.at(key).get<float>(); };
   return {number("min"),
           number("max"),
@@ -60,7 +66,9 @@ Statistics value_from_json(const Json& json) {
 }
 
 Calibration parse(const std::string& text) {
-  const Json json = Json::parse(text);
+  if (std::ranges::count(text, '[') + std::ranges::count(text, '{') > kMostBrackets)
+    throw InputError(fmt::format("it is over the limit of {} lists and objects", kMostBrackets));
+  const Parsed json = Parsed::parse(text);
   if (!json.is_object() || json.value("format", "") != kFormat)
     throw InputError("it is not a calibration file");
   if (const int version = json.at("version").get<int>(); version < 1 || version > kVersion) {
@@ -71,7 +79,7 @@ Calibration parse(const std::string& text) {
                      json.at("model").get<std::string>(),
                      range_method(json.at("method").get<std::string>()),
                      json.at("samples").get<size_t>()};
-  for (const Json& value : json.at("values")) {
+  for (const Parsed& value : json.at("values")) {
     const std::string name = name_from_json(value.at("name"));
     const Statistics seen = value_from_json(value);
     const auto refuse = [&](std::string_view why) {
@@ -100,6 +108,10 @@ Calibration Calibration::load(const std::filesystem::path& path) {
   std::string text;
   try {
     const Source file(path, /*keep_open=*/true);
+    if (file.size() > kMostBytes) {
+      throw InputError(fmt::format("{}: it is over the limit of {} MiB for a calibration file",
+                                   path.string(), kMostBytes >> 20));
+    }
     text.resize(file.size());
     file.read(0, text.size(), text.data());
   } catch (const Error& error) {
