@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <boost/algorithm/string/predicate.hpp>
 #include <random>
+#include <set>
 #include <yoke/error.hpp>
 #include <yoke/samples.hpp>
 
@@ -100,10 +101,11 @@ bool is_npz(const std::filesystem::path& path) { return boost::iends_with(path.n
 Tensors read_inputs(const std::vector<std::string>& arguments, const Model& model) {
   const std::vector<ValueInfo> wanted = model.inputs();
   Tensors inputs;
+  std::set<std::string> names;
   for (const std::string& argument : arguments) {
     const InputFile file(argument);
     for (const auto& [name, value] : load_inputs(file.path, wanted, file.name)) {
-      if (inputs.find(name)) {
+      if (!names.insert(name).second) {
         throw InputError(fmt::format("{}: input \"{}\" is given twice", file.path.string(), name));
       }
       inputs.add(name, value);

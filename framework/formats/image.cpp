@@ -20,11 +20,24 @@ std::string read_file(const std::filesystem::path& path) {
   std::error_code error;
   const uint64_t size = std::filesystem::file_size(path, error);
   if (error) fail(path, "cannot read it: " + error.message());
-  if (size > INT_MAX) fail(path, "it is too large for an image");
+  if (size > INT_MAX) fail(path, "it is over the limit of 2 GiB for an image");
   std::string bytes(size, '\0');
   if (!std::ifstream(path, std::ios::binary).read(bytes.data(), std::ssize(bytes)))
     fail(path, "cannot read it");
   return bytes;
+}
+
+// A few bytes can claim any size, and the decoder fills in what a JPEG lacks.
+void check_size(const std::filesystem::path& path, std::span<const uint8_t> bytes) {
+  constexpr int64_t kMostMegapixels = 250;
+  int width = 0;
+  int height = 0;
+  int channels = 0;
+  stbi_info_from_memory(bytes.data(), static_cast<int>(bytes.size()), &width, &height, &channels);
+  if (int64_t{width} * height > kMostMegapixels * 1'000'000) {
+    fail(path, fmt::format("{} by {} pixels are over the limit of {} megapixels", width, height,
+                           kMostMegapixels));
+  }
 }
 
 // From 1, for upright, to 8.
@@ -68,6 +81,7 @@ Tensor load_image(const std::filesystem::path& path, int channels) {
   const bool is_jpeg = file.starts_with("\xff\xd8\xff");
   if (!is_jpeg && !file.starts_with("\x89PNG")) fail(path, "not a JPEG or PNG file");
   const std::span bytes(reinterpret_cast<const uint8_t*>(file.data()), file.size());
+  check_size(path, bytes);
   int width = 0;
   int height = 0;
   int stored_channels = 0;

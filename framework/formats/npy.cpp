@@ -15,6 +15,7 @@
 
 #include "formats/atomic_file.hpp"
 #include "formats/npy_stream.hpp"
+#include "tensor/memory.hpp"
 
 namespace yoke {
 namespace fs = std::filesystem;
@@ -25,6 +26,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view magic = "\x93NUMPY";
+constexpr size_t most_header_bytes = 64 << 10;  // NumPy stops at 10,000
 
 struct TypeCode {
   std::string_view code;
@@ -100,6 +102,8 @@ class Header {
       int64_t size = 0;
       const auto [stop, error] = std::from_chars(rest.data(), rest.data() + rest.size(), size);
       if (error != std::errc() || size < 0) damaged("shape");
+      if (shape.size() == kMaxRank)
+        fail(name_, fmt::format("the array's rank is over the limit of {}", kMaxRank));
       shape.push_back(size);
       rest = skip(rest.substr(stop - rest.data()), "L, ");  // Python 2 wrote (2L, 3L)
     }
@@ -123,6 +127,10 @@ class Header {
 
 std::string take(Source& source, size_t count) {
   if (count > source.bytes) fail(source.name, "truncated: it ends inside the .npy header");
+  if (count > most_header_bytes) {
+    fail(source.name,
+         fmt::format("the .npy header is over the limit of {} KiB", most_header_bytes >> 10));
+  }
   std::string bytes(count, '\0');
   source.read(bytes.data(), count);
   source.bytes -= count;
@@ -147,17 +155,15 @@ Header read_header(Source& source) {
 }
 
 void check_size(const Source& source, DataType type, const Sizes& shape) {
-  // Sizes of 0 count as 1 here, so that an empty array cannot hide strides that overflow.
-  int64_t bytes = size_of(type);
-  bool overflow = false;
-  for (const int64_t size : shape) {
-    overflow |= __builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes);
+  uint64_t bytes = 0;
+  try {
+    bytes = checked_element_count(type, shape) * size_of(type);
+  } catch (const Error& error) {
+    fail(source.name, error.what());
   }
-  const std::string array = fmt::format("{}[{}]", to_string(type), fmt::join(shape, ","));
-  if (overflow) fail(source.name, fmt::format("{} is too large for any memory", array));
-  if (std::count(shape.begin(), shape.end(), 0) == 0 && uint64_t(bytes) > source.bytes) {
-    fail(source.name,
-         fmt::format("truncated: expected {} bytes for {}, got {}", bytes, array, source.bytes));
+  if (bytes > source.bytes) {
+    fail(source.name, fmt::format("truncated: expected {} bytes for {}[{}], got {}", bytes,
+                                  to_string(type), fmt::join(shape, ","), source.bytes));
   }
 }
 
@@ -188,7 +194,7 @@ Tensor from_fortran_order(const Tensor& given) {
 
 using boost::locale::conv::utf_to_utf;
 
-Tensor to_strings(const Tensor& characters, const Sizes& shape) {
+Tensor to_strings(const Tensor& characters, const Sizes& shape, const std::string& name) {
   const size_t length = characters.shape().back();
   std::vector<std::string> texts(characters.size() / length);
   for (size_t i = 0; i < texts.size(); ++i) {
@@ -196,7 +202,9 @@ Tensor to_strings(const Tensor& characters, const Sizes& shape) {
       texts[i].assign(static_cast<const char*>(characters.data()) + i * length, length);
     } else {
       const uint32_t* first = characters.values<uint32_t>().data() + i * length;
-      texts[i] = utf_to_utf<char>(std::u32string(first, first + length));
+      if (!std::all_of(first, first + length, boost::locale::utf::is_valid_codepoint))
+        fail(name, fmt::format("string {} is not valid Unicode", i));
+      texts[i] = utf_to_utf<char>(first, first + length);
     }
     texts[i].erase(texts[i].find_last_not_of('\0') + 1);
   }
@@ -256,7 +264,7 @@ Tensor read(Source source) {
   if (type == DataType::boolean) {
     for (uint8_t& byte : bytes) byte = byte != 0;  // numpy takes any other byte as true
   }
-  if (characters > 0) tensor = to_strings(tensor, header.shape());
+  if (characters > 0) tensor = to_strings(tensor, header.shape(), source.name);
   return header.fortran_order() ? from_fortran_order(tensor) : tensor;
 }
 

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <fstream>
 #include <memory>
+#include <set>
 #include <tuple>
 #include <yoke/npy.hpp>
 
@@ -35,26 +36,55 @@ Archive open_archive(const fs::path& path, int flags, const std::string& name) {
   fail(name, "cannot open it: " + reason);
 }
 
-// Whether a member can be as large as it claims, in an archive of this many bytes.
-bool is_plausible(const zip_stat_t& member, uint64_t archive_bytes) {
+// Whether a member can be as large as it claims, if the file has this many bytes for it.
+bool is_plausible(const zip_stat_t& member, uint64_t room) {
   constexpr uint64_t best_deflate_ratio = 1032;
   const uint64_t ratio = member.comp_method == ZIP_CM_STORE ? 1 : best_deflate_ratio;
-  return member.comp_size <= archive_bytes && member.size / ratio <= member.comp_size;
+  return member.comp_size <= room && member.size / ratio <= member.comp_size;
+}
+
+std::string name_of(const fs::path& path, const zip_stat_t& member) {
+  return fmt::format("{}, member \"{}\"", path.string(), member.name);
+}
+
+// Nothing is unpacked before all are known to fit. Members could share their bytes, so it is their
+// sums that count.
+std::vector<zip_stat_t> members_of(zip_t* archive, const fs::path& path, uint64_t file_bytes) {
+  constexpr uint64_t most_ratio = 100, allowance = 1 << 30;
+  uint64_t packed_room = file_bytes, room = allowance + most_ratio * file_bytes;
+  std::vector<zip_stat_t> members(zip_get_num_entries(archive, 0));
+  for (size_t i = 0; i < members.size(); ++i) {
+    zip_stat_t& member = members[i];
+    if (zip_stat_index(archive, i, 0, &member) != 0) fail(path, zip_strerror(archive));
+    if (!is_plausible(member, packed_room))
+      fail(name_of(path, member), "damaged: it claims more than the file can hold");
+    if (member.size > room) {
+      fail(path, fmt::format("it unpacks to over the limit of {} GiB and {} times its size. Save "
+                             "it with numpy.savez, which does not compress.",
+                             allowance >> 30, most_ratio));
+    }
+    packed_room -= member.comp_size;
+    room -= member.size;
+  }
+  return members;
 }
 
 Tensor read_member(zip_t* archive, const zip_stat_t& stat, const std::string& name) {
   const Member member(zip_fopen_index(archive, stat.index, 0), zip_fclose);
   if (!member) fail(name, zip_strerror(archive));
+  uint64_t left = stat.size;  // libzip unpacks all that there is, whatever was claimed
   const auto read_some = [&](void* into, size_t count) {
     const zip_int64_t got = zip_fread(member.get(), into, count);
     if (got < 0) fail(name, fmt::format("damaged: {}", zip_file_strerror(member.get())));
+    if (static_cast<uint64_t>(got) > left) fail(name, "damaged: it holds more than it claims");
+    left -= got;
     return static_cast<size_t>(got);
   };
   Tensor tensor = npy::read({name, stat.size, [&](void* into, size_t count) {
                                if (read_some(into, count) != count) fail(name, "truncated");
                              }});
   // libzip compares the checksum only once a read meets the end.
-  for (std::array<char, 256> rest; read_some(rest.data(), rest.size()) > 0;) {
+  for (std::array<char, 4096> rest; read_some(rest.data(), rest.size()) > 0;) {
   }
   return tensor;
 }
@@ -95,15 +125,12 @@ Tensors load_npz(const fs::path& path) {
   const Archive archive = open_archive(path, ZIP_RDONLY, path);
 
   Tensors tensors;
-  for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
-    zip_stat_t stat;
-    if (zip_stat_index(archive.get(), i, 0, &stat) != 0) fail(path, zip_strerror(archive.get()));
-    std::string key = stat.name;
-    const std::string name = fmt::format("{}, member \"{}\"", path.string(), key);
-    if (key.ends_with(suffix)) key.resize(key.size() - suffix.size());
-    if (tensors.find(key)) fail(name, "given twice");
-    if (!is_plausible(stat, bytes)) fail(name, "damaged: it claims more than the file can hold");
-    tensors.add(key, read_member(archive.get(), stat, name));
+  std::set<std::string_view> keys;
+  for (const zip_stat_t& member : members_of(archive.get(), path, bytes)) {
+    std::string_view key = member.name;
+    if (key.ends_with(suffix)) key.remove_suffix(suffix.size());
+    if (!keys.insert(key).second) fail(name_of(path, member), "given twice");
+    tensors.add(std::string(key), read_member(archive.get(), member, name_of(path, member)));
   }
   return tensors;
 }

@@ -1,5 +1,6 @@
 // Reads an input as a .npy file, or as a .npz file if it starts like one. What is read must come
-// back the same from its encoding.
+// back the same from its encoding. An archive's checksums need no mending: each is compared only
+// after its member is parsed.
 #include <yoke/npy.hpp>
 
 #include "formats/npy_stream.hpp"
