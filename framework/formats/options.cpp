@@ -1,22 +1,10 @@
-// The one table of options, which reads deployment files, Python's keywords and the CLI's flags,
-// and writes deployment files.
+// Reads and writes deployment files, and sets one option from text.
 #include "formats/options.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <array>
-#include <boost/algorithm/string/case_conv.hpp>
-#include <boost/algorithm/string/split.hpp>
-#include <boost/algorithm/string/trim.hpp>
-#include <charconv>
-#include <limits>
-#include <set>
-#include <yoke/error.hpp>
-#include <yoke/options.hpp>
 #include <yoke/text_file.hpp>
 
-#include "formats/yaml.hpp"
+#include "formats/option_keys.hpp"
 
 namespace yoke {
 namespace {
@@ -25,318 +13,10 @@ using Path = std::filesystem::path;
 using yaml::Value;
 using Kind = Value::Kind;
 
-using Words = std::vector<std::string>;
-
-// In the order of the enumerators.
-Words words_for(Goal) { return {"latency", "throughput"}; }
-Words words_for(Precision) { return {"exact", "fp16", "bf16", "half"}; }
-Words words_for(Strategy) { return {"fastest", "first_accepts"}; }
-Words words_for(Preprocessing::Resize) { return {"none", "linear", "nearest", "cubic"}; }
-
-constexpr auto number = [](auto value) { return yaml::word(fmt::to_string(value)); };
-
-// Null if there are no items.
-template <class Items, class Write>
-Value list_of(const Items& items, Write write) {
-  Value list{.kind = items.empty() ? Kind::null : Kind::list};
-  std::transform(items.begin(), items.end(), std::back_inserter(list.children), write);
-  return list;
-}
-
-DeviceChoice read_device(const Value& entry) {
-  entry.check_keys({"name", "match", "optional", "options"});
-  DeviceChoice device(entry.at("name").as_text("a device's name"));
-  if (const Value* match = entry.find("match")) device.match = match->as_text("a glob");
-  if (const Value* optional = entry.find("optional")) device.optional = optional->as_bool();
-  if (const Value* options = entry.find("options")) device.options = options->as_text_map();
-  return device;
-}
-
-void read_devices(Options& options, const Value& value, const Path&) {
-  // An empty list would stand for the default, and so allow the very devices that it leaves out.
-  if (value.kind == Kind::list && value.children.empty()) {
-    value.fail("devices: the list is empty. Name a device, or leave the key out for the default.");
-  }
-  std::vector<DeviceChoice> devices;
-  for (const Value& entry : value.as_list()) {
-    if (entry.kind == Kind::map) {
-      devices.push_back(read_device(entry));
-      continue;
-    }
-    std::vector<std::string> names;
-    boost::split(names, entry.as_text("a device's name"), [](char c) { return c == ','; });
-    for (std::string& name : names) {
-      boost::trim(name);
-      if (name.empty()) entry.reject("names with one comma between them");
-      devices.emplace_back(std::move(name));
-    }
-  }
-  options.devices = std::move(devices);
-}
-
-Value write_devices(const Options& options, const Path&) {
-  return list_of(options.devices, [](const DeviceChoice& device) {
-    Value entry, settings;
-    for (const auto& [key, setting] : device.options) settings.add(key, yaml::text(setting));
-    entry.add("name", yaml::text(device.name));
-    if (!device.match.empty()) entry.add("match", yaml::text(device.match));
-    if (device.optional) entry.add("optional", yaml::word("true"));
-    entry.add("options", settings);
-    return entry.keys.size() == 1 ? entry.children[0] : entry;
-  });
-}
-
-template <auto field>
-void read_word(Options& options, const Value& value, const Path&) {
-  const auto standard = Options().*field;
-  options.*field = value.kind == Kind::null
-                       ? standard
-                       : decltype(standard)(value.as_one_of(words_for(standard)));
-}
-
-template <auto field>
-Value write_word(const Options& options, const Path&) {
-  const auto choice = options.*field;
-  return choice == Options().*field ? Value() : yaml::word(words_for(choice).at(size_t(choice)));
-}
-
-void read_threads(Options& options, const Value& value, const Path&) {
-  options.threads = value.kind == Kind::null
-                        ? Options().threads
-                        : value.as_count("a whole number from 1, or 0 for the default",
-                                         std::numeric_limits<int>::max());
-}
-
-void read_queue(Options& options, const Value& value, const Path&) {
-  constexpr std::string_view expected = "a whole number from 1";
-  const int queue = value.kind == Kind::null
-                        ? Options().queue
-                        : value.as_count(expected, std::numeric_limits<int>::max());
-  if (queue == 0) value.reject(expected);
-  options.queue = queue;
-}
-
-template <int Options::*field>
-Value write_count(const Options& options, const Path&) {
-  return options.*field == Options().*field ? Value() : number(options.*field);
-}
-
-void read_placement(Options& options, const Value& value, const Path&) {
-  std::vector<Pin> pins;
-  // A list of maps is taken as one map.
-  for (const Value& group : value.as_list()) {
-    for (const Value& pin : group.as_map("a map from a node, a glob or op:Type to a device")) {
-      pins.push_back({pin.name, pin.as_text("a device's name")});
-    }
-  }
-  options.placement = std::move(pins);
-}
-
-Value write_placement(const Options& options, const Path&) {
-  Value pins;
-  std::set<std::pair<std::string_view, std::string_view>> seen;
-  for (const Pin& pin : options.placement) {
-    if (seen.emplace(pin.nodes, pin.device).second) pins.add(pin.nodes, yaml::text(pin.device));
-  }
-  return pins;
-}
-
-void read_exact(Options& options, const Value& value, const Path&) {
-  std::vector<std::string> patterns;
-  for (const Value& entry : value.as_list())
-    patterns.push_back(entry.as_text("a node's name, a glob or op:Type"));
-  options.exact = std::move(patterns);
-}
-
-Value write_exact(const Options& options, const Path&) {
-  return list_of(options.exact, yaml::text);
-}
-
-Sizes read_shape(const Value& value) {
-  if (value.kind != Kind::list) value.reject("a shape, such as [1, 3, 224, 224]");
-  Sizes shape;
-  for (const Value& size : value.children) {
-    shape.push_back(
-        size.as_count("a size: a whole number from 0", std::numeric_limits<int64_t>::max()));
-  }
-  return shape;
-}
-
-void read_shapes(Options& options, const Value& value, const Path&) {
-  std::map<std::string, std::vector<Sizes>> shapes;
-  for (const Value& input : value.as_map("a map from an input's name to its shapes")) {
-    std::vector<Sizes>& gears = shapes[input.name];
-    if (!input.children.empty() && input.kind == Kind::list &&
-        input.children.front().kind == Kind::list) {
-      for (const Value& shape : input.children) gears.push_back(read_shape(shape));
-    } else {
-      gears.push_back(read_shape(input));
-    }
-  }
-  options.shapes = std::move(shapes);
-}
-
-Value write_shapes(const Options& options, const Path&) {
-  const auto write_shape = [](const Sizes& shape) {
-    return shape.empty() ? Value{.kind = Kind::list} : list_of(shape, number);
-  };
-  Value shapes;
-  for (const auto& [input, gears] : options.shapes) shapes.add(input, list_of(gears, write_shape));
-  return shapes;
-}
-
-void read_memory(Options& options, const Value& value, const Path&) {
-  std::map<std::string, uint64_t> memory;
-  for (const Value& limit : value.as_map("a map from a device to a size, as in {opencl: 2 GiB}")) {
-    if (!memory.emplace(boost::to_lower_copy(limit.name), limit.as_bytes()).second) {
-      limit.fail(fmt::format("memory: the device \"{}\" is given twice", limit.name));
-    }
-  }
-  options.memory = std::move(memory);
-}
-
-Value write_memory(const Options& options, const Path&) {
-  Value memory;
-  for (const auto& [device, bytes] : options.memory) memory.add(device, yaml::bytes(bytes));
-  return memory;
-}
-
-// Words that look like a switch, and would otherwise name a folder in silence.
-bool is_a_doubtful_switch(const Value& value) {
-  const std::string word = boost::to_lower_copy(value.scalar);
-  return word == "0" || word == "1" || word == "none" || word == "disabled" || word == "default";
-}
-
-void read_cache(Options& options, const Value& value, const Path& base) {
-  if (value.kind == Kind::null || value.is_bool()) {
-    options.cache = value.kind == Kind::null || value.as_bool();
-    return;
-  }
-  value.as_text("a folder, or false for no cache");
-  if (is_a_doubtful_switch(value)) {
-    value.reject(fmt::format("true, false or a folder, such as ./{}", value.scalar));
-  }
-  options.cache = value.as_path(base);
-}
-
-Value write_cache(const Options& options, const Path& base) {
-  if (!options.cache.enabled) return yaml::word("false");
-  if (options.cache.folder.empty()) return {};
-  const Value folder = yaml::path(options.cache.folder, base);
-  const bool misleads = folder.is_bool() || is_a_doubtful_switch(folder);
-  return misleads ? yaml::text("./" + folder.scalar) : folder;
-}
-
-void read_plugins(Options& options, const Value& value, const Path& base) {
-  std::vector<Path> plugins;
-  for (const Value& entry : value.as_list()) plugins.push_back(entry.as_path(base));
-  options.plugins = std::move(plugins);
-}
-
-Value write_plugins(const Options& options, const Path& base) {
-  return list_of(options.plugins, [&](const Path& path) { return yaml::path(path, base); });
-}
-
-DataType read_type(const Value& value) {
-  using enum DataType;
-  constexpr std::array types{uint8, int8,  uint16,  int16,   uint32,
-                             int32, int64, float16, float32, float64};
-  std::vector<std::string> names;
-  names.reserve(types.size());
-  for (const DataType type : types) names.emplace_back(to_string(type));
-  return types[value.as_one_of(names)];
-}
-
-std::vector<float> read_numbers(const Value& value) {
-  std::vector<float> numbers;
-  for (const Value& item : value.as_list()) {
-    const std::string& text = item.as_text("a number");
-    const char* const last = text.data() + text.size();
-    const auto [end, error] = std::from_chars(text.data(), last, numbers.emplace_back());
-    if (error != std::errc() || end != last) item.reject("a number");
-  }
-  return numbers;
-}
-
-Preprocessing read_steps(const Value& entry) {
-  entry.check_keys({"type", "layout", "model_layout", "resize", "size", "antialias",
-                    "reverse_channels", "mean", "scale"});
-  const auto layout = [](const Value& value) {
-    return boost::to_upper_copy(value.as_text("a layout, such as NHWC"));
-  };
-  Preprocessing steps;
-  if (const Value* value = entry.find("type")) steps.type = read_type(*value);
-  if (const Value* value = entry.find("layout")) steps.layout = layout(*value);
-  if (const Value* value = entry.find("model_layout")) steps.model_layout = layout(*value);
-  if (const Value* value = entry.find("resize"))
-    steps.resize = Preprocessing::Resize(value->as_one_of(words_for(steps.resize)));
-  if (const Value* value = entry.find("size")) steps.size = read_shape(*value);
-  if (const Value* value = entry.find("antialias")) steps.antialias = value->as_bool();
-  if (const Value* value = entry.find("reverse_channels"))
-    steps.reverse_channels = value->as_bool();
-  if (const Value* value = entry.find("mean")) steps.mean = read_numbers(*value);
-  if (const Value* value = entry.find("scale")) steps.scale = read_numbers(*value);
-  return steps;
-}
-
-void read_preprocess(Options& options, const Value& value, const Path&) {
-  std::map<std::string, Preprocessing> preprocess;
-  for (const Value& input : value.as_map("a map from an input's name to its steps"))
-    preprocess[input.name] = read_steps(input);
-  options.preprocess = std::move(preprocess);
-}
-
-Value write_preprocess(const Options& options, const Path&) {
-  Value preprocess;
-  for (const auto& [input, steps] : options.preprocess) {
-    Value entry{.kind = Kind::map};
-    const auto add_word = [&](const char* key, bool is_set, std::string_view word) {
-      if (is_set) entry.add(key, yaml::word(std::string(word)));
-    };
-    add_word("type", steps.type != DataType::undefined, to_string(steps.type));
-    add_word("layout", !steps.layout.empty(), steps.layout);
-    add_word("model_layout", !steps.model_layout.empty(), steps.model_layout);
-    add_word("resize", steps.resize != Preprocessing::Resize::none,
-             words_for(steps.resize).at(size_t(steps.resize)));
-    entry.add("size", list_of(steps.size, number));
-    add_word("antialias", steps.antialias, "true");
-    add_word("reverse_channels", steps.reverse_channels, "true");
-    entry.add("mean", list_of(steps.mean, number));
-    entry.add("scale", list_of(steps.scale, number));
-    preprocess.add(input, std::move(entry));
-  }
-  return preprocess;
-}
-
-struct Key {
-  const char* name;
-  // Replaces the option, or throws and leaves it. Null gives the default. Paths start at `base`.
-  void (*read)(Options& options, const Value& value, const Path& base);
-  // Null for the default.
-  Value (*write)(const Options& options, const Path& base);
-};
-
-// In the order in which they are saved, with the longest last.
-constexpr std::array keys{
-    Key{"devices", read_devices, write_devices},
-    Key{"goal", read_word<&Options::goal>, write_word<&Options::goal>},
-    Key{"precision", read_word<&Options::precision>, write_word<&Options::precision>},
-    Key{"strategy", read_word<&Options::strategy>, write_word<&Options::strategy>},
-    Key{"threads", read_threads, write_count<&Options::threads>},
-    Key{"queue", read_queue, write_count<&Options::queue>},
-    Key{"memory", read_memory, write_memory},
-    Key{"cache", read_cache, write_cache},
-    Key{"plugins", read_plugins, write_plugins},
-    Key{"shapes", read_shapes, write_shapes},
-    Key{"preprocess", read_preprocess, write_preprocess},
-    Key{"exact", read_exact, write_exact},
-    Key{"placement", read_placement, write_placement},
-};
-
 std::vector<std::string> key_names() {
   std::vector<std::string> names;
-  names.reserve(keys.size());
-  for (const Key& key : keys) names.emplace_back(key.name);
+  names.reserve(option_keys().size());
+  for (const OptionKey& key : option_keys()) names.emplace_back(key.name);
   return names;
 }
 
@@ -359,7 +39,7 @@ Deployment read(const Value& file, const Path& folder) {
 
   Deployment deployment;
   if (const Value* model = file.find("model")) deployment.model = model->as_path(folder);
-  for (const Key& key : keys) {
+  for (const OptionKey& key : option_keys()) {
     const Value* value = file.find(key.name);
     if (value == nullptr) continue;
     key.read(deployment.options, *value, folder);
@@ -376,11 +56,25 @@ void check_same(const Value& written, const Value& reread) {
   }
 }
 
+// Throws ConfigError, which names `origin`, unless the text reads back the same. A program can set
+// what no file may say, and a name can hold bytes that are not Unicode.
+std::string write(const Deployment& deployment, const Path& folder, const std::string& origin) {
+  Value file;
+  if (deployment.model) file.add("model", yaml::path(*deployment.model, folder));
+  for (const OptionKey& key : option_keys())
+    file.add(key.name, key.write(deployment.options, folder));
+  std::string text = yaml::emit(file);
+  const Value reread = yaml::parse(text, origin);
+  read(reread, folder);
+  check_same(file, reread);
+  return text;
+}
+
 }  // namespace
 
 void set_option(Options& options, std::string_view key, std::string_view yaml) {
-  const auto* found =
-      std::find_if(keys.begin(), keys.end(), [&](const Key& known) { return known.name == key; });
+  const std::span keys = option_keys();
+  const auto found = std::ranges::find(keys, key, &OptionKey::name);
   if (found == keys.end()) throw ConfigError(yaml::unknown_key(key, key_names()));
   found->read(options, yaml::parse(yaml, found->name), {});
   options.lines.erase(found->name);
@@ -393,11 +87,7 @@ std::string line_of(const Options& options, std::string_view key, const std::str
   return found == lines->second.end() || found->second.empty() ? "" : found->second + ": ";
 }
 
-std::string to_yaml(const Options& options) {
-  Value file{.kind = Kind::map};
-  for (const Key& key : keys) file.add(key.name, key.write(options, "/"));
-  return yaml::emit(file);
-}
+std::string to_yaml(const Options& options) { return write({.options = options}, "/", "options"); }
 
 Options options_from_yaml(std::string_view text, const std::string& origin) {
   Options options = read(yaml::parse(text, origin), {}).options;
@@ -406,11 +96,8 @@ Options options_from_yaml(std::string_view text, const std::string& origin) {
 }
 
 Options with_defaults_of(const Options& defaults, Options options) {
-  const Value file = yaml::parse(to_yaml(defaults), "options");
-  for (const Key& key : keys) {
-    const Value* value = file.find(key.name);
-    if (value != nullptr && key.write(options, {}).kind == Kind::null)
-      key.read(options, *value, {});
+  for (const OptionKey& key : option_keys()) {
+    if (key.write(options, {}).kind == Kind::null) key.copy(defaults, options);
   }
   return options;
 }
@@ -418,17 +105,7 @@ Options with_defaults_of(const Options& defaults, Options options) {
 Deployment Deployment::load(const Path& path) { return read(yaml::load(path), path.parent_path()); }
 
 void Deployment::save(const Path& path) const {
-  const Path folder = path.parent_path();
-  Value file;
-  if (model) file.add("model", yaml::path(*model, folder));
-  for (const Key& key : keys) file.add(key.name, key.write(options, folder));
-  const std::string text = yaml::emit(file);
-
-  // A program can set what no file may say, and a name can hold bytes that are not Unicode.
-  const Value reread = yaml::parse(text, path);
-  read(reread, folder);
-  check_same(file, reread);
-  save_text(path, text);
+  save_text(path, write(*this, path.parent_path(), path));
 }
 
 }  // namespace yoke

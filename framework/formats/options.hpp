@@ -6,8 +6,8 @@
 
 namespace yoke {
 
+// Both throw ConfigError.
 std::string to_yaml(const Options& options);
-// Throws ConfigError, which names `origin`.
 Options options_from_yaml(std::string_view text, const std::string& origin);
 
 // `options`, with the value from `defaults` for each key that it leaves at its default.

@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <optional>
 #include <yoke/error.hpp>
+#include <yoke/printable.hpp>
 
 #include "tensor/spelling.hpp"
 
@@ -28,8 +29,7 @@ std::string describe(const Value& value) {
     case Value::Kind::map:
       return "a map";
     default:
-      return fmt::format("\"{}{}\"", value.scalar.substr(0, longest),
-                         value.scalar.size() > longest ? "..." : "");
+      return fmt::format("\"{}\"", printable(value.scalar, longest));
   }
 }
 
@@ -107,6 +107,7 @@ size_t Value::as_one_of(const std::vector<std::string>& words) const {
 std::filesystem::path Value::as_path(const std::filesystem::path& base) const {
   std::string text = as_text("a path");
   if (text.starts_with('$')) reject("a path without variables (~ is the home folder)");
+  if (text.find('\0') != std::string::npos) reject("a path without a NUL, where it would end");
   if (text == "~" || text.starts_with("~/")) {
     const char* home = std::getenv("HOME");
     if (!home) fail(fmt::format("{}: cannot expand \"{}\", because HOME is not set", name, text));

@@ -24,18 +24,25 @@ bool needs_quotes(const Value& value) {
          !std::all_of(text.begin(), text.end(), ordinary);
 }
 
+// yaml-cpp leaves these as they are, but YAML forbids the first, and 1.1 breaks lines at the
+// others.
+bool needs_escapes(const std::string& text) {
+  const std::array<std::string_view, 3> characters{"\x7f", "\u2028", "\u2029"};
+  return std::ranges::any_of(characters, [&](auto c) { return text.find(c) != text.npos; });
+}
+
 bool holds_a_map(const Value& value) {
   return value.kind == Kind::map ||
          std::any_of(value.children.begin(), value.children.end(), holds_a_map);
 }
 
 void emit_into(YAML::Emitter& out, const Value& value) {
-  // A key of over 1024 characters needs a "?" before it, and escapes make one up to 4 times as
-  // long.
+  // A key of over 1024 characters needs a "?" before it, and a byte's escape takes up to 4.
   constexpr size_t longest_simple_key = 250;
   switch (value.kind) {
     case Kind::scalar:
       if (value.quoted) out << YAML::DoubleQuoted;
+      if (needs_escapes(value.scalar)) out << YAML::EscapeNonAscii;
       out << value.scalar;
       break;
     case Kind::list:

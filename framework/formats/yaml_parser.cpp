@@ -24,12 +24,19 @@ using Kind = Value::Kind;
 constexpr size_t most_file_bytes = 16 << 20;
 constexpr size_t most_tree_bytes = 128 << 20;
 constexpr size_t most_depth = 32;
+constexpr size_t most_marks = 1'000'000;
 
-// A list's items go by the name of the list.
-void give_name(Value& value, const std::string& name) {
-  value.name = name;
-  if (value.kind != Kind::list) return;
-  for (Value& item : value.children) give_name(item, name);
+// yaml-cpp queues all the tokens between brackets before it gives an event, at some hundred bytes
+// each. A token is such a mark, or follows one.
+size_t count_marks(std::string_view text) {
+  constexpr std::string_view marks = "[]{},:?&*!\"'#-";
+  return std::ranges::count_if(text, [&](char c) { return marks.find(c) != marks.npos; });
+}
+
+size_t depth_of(const Value& value) {
+  size_t below = 0;
+  for (const Value& child : value.children) below = std::max(below, depth_of(child));
+  return 1 + below;
 }
 
 // Refuses duplicate keys, and replaces `<<` by those of its entries that the map lacks.
@@ -84,6 +91,11 @@ class Builder final : public YAML::EventHandler {
   Builder(std::string file, std::string name) : file_(std::move(file)), name_(std::move(name)) {}
 
   Value build(const std::string& text) {
+    const Value whole{.where = file_.empty() ? name_ : file_};
+    if (text.size() > most_file_bytes)
+      whole.fail(fmt::format("expected YAML of at most {} MiB", most_file_bytes >> 20));
+    if (count_marks(text) > most_marks)
+      whole.fail(fmt::format("expected YAML with at most {} marks of punctuation", most_marks));
     std::istringstream stream(mend(text));
     Value root{.where = file_, .name = name_};
     try {
@@ -123,9 +135,10 @@ class Builder final : public YAML::EventHandler {
     const auto found = anchors_.find(anchor);
     if (found == anchors_.end()) fail(mark, "an alias refers to a value that contains it");
     charge(found->second.bytes, mark);
+    check_depth(depth_of(found->second.value), mark);
     Value copy = found->second.value;
     copy.where = locate(mark);
-    attach(std::move(copy));
+    attach(std::move(copy), mark);
   }
   void OnSequenceStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
                        YAML::EmitterStyle::value) override {
@@ -161,29 +174,47 @@ class Builder final : public YAML::EventHandler {
     Value{.where = file_.empty() ? name_ : locate(mark)}.fail(message);
   }
 
+  // Every copy of a value or of a name is charged before it is made.
   void charge(size_t bytes, const YAML::Mark& mark) {
     bytes_ += bytes;
-    if (bytes_ > most_tree_bytes) fail(mark, "too large, once its aliases are expanded");
+    if (bytes_ <= most_tree_bytes) return;
+    fail(mark, fmt::format("too large, once its aliases are expanded: the limit is {} MiB",
+                           most_tree_bytes >> 20));
+  }
+
+  void check_depth(size_t more, const YAML::Mark& mark) const {
+    if (open_.size() + more > most_depth)
+      fail(mark, fmt::format("nested too deeply: the limit is {}", most_depth));
+  }
+
+  // A list's items go by the name of the list.
+  void give_name(Value& value, const std::string& name, const YAML::Mark& mark) {
+    charge(name.size(), mark);
+    value.name = name;
+    if (value.kind != Kind::list) return;
+    for (Value& item : value.children) give_name(item, name, mark);
   }
 
   void open(Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) {
-    if (open_.size() == most_depth) fail(mark, "nested too deeply");
+    check_depth(1, mark);
     open_.push_back({{.kind = kind, .where = locate(mark)}, mark, anchor, bytes_});
-    charge(sizeof(Value), mark);
+    charge(sizeof(Value) + file_.size(), mark);
   }
 
   void close() {
     Open done = std::move(open_.back());
     open_.pop_back();
     if (done.anchor != YAML::NullAnchor) {
-      anchors_[done.anchor] = {done.value, bytes_ - done.bytes_before};
+      const size_t bytes = bytes_ - done.bytes_before;
+      charge(bytes, done.mark);
+      anchors_[done.anchor] = {done.value, bytes};
     }
-    attach(std::move(done.value));
+    attach(std::move(done.value), done.mark);
   }
 
-  void attach(Value value) {
+  void attach(Value value, const YAML::Mark& mark) {
     if (open_.empty()) {
-      give_name(value, name_);
+      give_name(value, name_, mark);
       document_ = std::move(value);
       return;
     }
@@ -194,7 +225,7 @@ class Builder final : public YAML::EventHandler {
       value.as_text("a name as the key");
       parent.keys.push_back(std::move(value));
     } else {
-      give_name(value, parent.keys.back().scalar);
+      give_name(value, parent.keys.back().scalar, mark);
       // The parser marks an absent value at whatever follows it.
       if (value.kind == Kind::null) value.where = parent.keys.back().where;
       parent.children.push_back(std::move(value));
@@ -217,11 +248,7 @@ Value load(const std::filesystem::path& path) {
   for (char block[4096]; file && text.size() <= most_file_bytes;) {
     text.append(block, file.read(block, sizeof block).gcount());
   }
-  if (text.size() > most_file_bytes) {
-    throw ConfigError(fmt::format("{}: expected a YAML file of at most {} MiB", path.string(),
-                                  most_file_bytes >> 20));
-  }
-  if (!file.eof()) {
+  if (!file && !file.eof()) {
     throw ConfigError(fmt::format("{}: cannot read it: {}", path.string(), std::strerror(errno)));
   }
   return Builder(path.string(), "").build(text);

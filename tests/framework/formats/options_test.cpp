@@ -258,6 +258,8 @@ TEST_F(DeploymentFile, MistakesAreNamedWithTheirLine) {
       {"devices: [{name: cpu, optional: maybe}]", ":1: optional: expected true or false"},
       {"devices: []", ":1: devices: the list is empty"},
       {"devices: cpu,,opencl", ":1: devices: expected names with one comma between them"},
+      {"devices: [{name: 'a,b'}]", ":1: name: expected one device's name"},
+      {R"(model: "a.onnx\0.txt")", ":1: model: expected a path without a NUL"},
       {"devices: [[cpu]]", ":1: devices: expected a device's name, got a list"},
       {"threads: 1\nthreads: 2", R"(:2: the key "threads" is given twice)"},
       {"placement:\n  a: cpu\n  a: opencl", R"(:3: the key "a" is given twice)"},
