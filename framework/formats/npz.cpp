@@ -9,6 +9,7 @@
 #include <set>
 #include <tuple>
 #include <yoke/npy.hpp>
+#include <yoke/printable.hpp>
 
 #include "formats/atomic_file.hpp"
 #include "formats/npy_stream.hpp"
@@ -92,7 +93,11 @@ Tensor read_member(zip_t* archive, const zip_stat_t& stat, const std::string& na
 // libzip reads `contents` when the archive is closed.
 void add_member(zip_t* archive, const NamedTensor& item, npy::Contents& contents,
                 const std::string& name) {
-  if (item.name.find('\0') != std::string::npos) fail(name, "a tensor's name holds a NUL");
+  // libzip would take such a name for code page 437, and so change it.
+  if (printable(item.name) != item.name) {
+    fail(name, fmt::format("the name \"{}\" is not printable UTF-8, which a .npz file needs",
+                           printable(item.name)));
+  }
   const std::array<zip_buffer_fragment_t, 2> parts{{
       {reinterpret_cast<uint8_t*>(contents.head.data()), contents.head.size()},
       {reinterpret_cast<uint8_t*>(const_cast<char*>(contents.rest.data())), contents.rest.size()},

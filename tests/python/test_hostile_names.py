@@ -16,7 +16,7 @@ import yoke
 from onnx import helper, numpy_helper
 
 from bench.scheduler.simulated import Simulated
-from command import PROGRAM, launch, on_a_terminal, report, succeed
+from command import PROGRAM, fail, launch, on_a_terminal, report, succeed
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 
@@ -101,10 +101,15 @@ def test_an_error_is_one_line_without_codes():
 def test_json_gives_the_names_back(split):
     plan = report("explain", save_model(), *split)
     assert [node["name"] for node in plan["nodes"]] == NODES
-    succeed("run", "model.onnx", "x.npy", *split, "--trace", "trace.json", "-o", "y.npz")
+    succeed("run", "model.onnx", "x.npy", *split, "--trace", "trace.json")
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
     assert {node for event in events for node in event["args"].get("nodes", [])} == set(NODES)
-    assert list(np.load("y.npz")) == [f"{HOSTILE} y"]
+
+
+def test_an_archive_keeps_a_name_or_refuses_it():
+    succeed("run", save_model(text=f"{MARKUP}é"), "x.npy", "-o", "y.npz")
+    assert "not printable UTF-8" in fail("run", save_model(), "x.npy", "-o", "y.npz")
+    assert list(np.load("y.npz")) == [f"{MARKUP}é y"]
 
 
 class Page(HTMLParser):

@@ -94,7 +94,7 @@ TEST_F(Npy, NamesWhatIsWrongWithAFile) {
       {npy("[('a', '<f4')]", "(1,)", ""), "got records"},
       {npy("'<f4'", "(-1,)", ""), "no valid 'shape'"},
       {npy("'<f4'", "(1,)", "abcd", "0"), "no valid 'fortran_order'"},
-      {npy("'<f4'", "(1000000000000,)", "abcd"), "expected 4000000000000 bytes"},
+      {npy("'<f4'", "(100000000000,)", "abcd"), "expected 400000000000 bytes"},
       {npy("'<f4'", "(4294967296, 4294967296)", ""), "over the limit of 1 TiB"},
       {npy("'<f4'", "(0, 1099511627776)", ""), "over the limit of 1 TiB"},
       {npy("'<U1'", "(2,)", "a\0\0\0\0\xd8\0\0"s), "string 1 is not valid Unicode"},
