@@ -1,6 +1,5 @@
 // Reads a compiled file. Changed bytes would only ever fail a checksum, so an input is a recipe,
-// and the file is laid out and sealed here, as docs/cache.md says. The recipe's parts, between
-// "\n==\n":
+// and the file is laid out and sealed here, as docs/cache.md says. Its parts, between "\n==\n":
 //
 //   1. A mask for the directory, applied before its digest is taken.
 //   2. Damage to the sealed file: two bytes of offset and one of mask, any number of times.
@@ -128,17 +127,26 @@ bool read_sections(const std::shared_ptr<const Source>& source) {
   return is_known;
 }
 
-}  // namespace
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const auto path = fuzz::as_file("model.onnx", lay_out(fuzz::text_of(data, size)));
-  fuzz::accepts([&] {
-    const bool is_known = read_sections(std::make_shared<const Source>(path, /*keep_open=*/true));
+// Returns whether the model was run.
+bool try_file(std::string_view recipe) {
+  const auto path = fuzz::as_file("model.onnx", lay_out(recipe));
+  bool is_known = false;
+  const bool is_accepted = fuzz::accepts([&] {
+    is_known = read_sections(std::make_shared<const Source>(path, /*keep_open=*/true));
     const Model model = Model::load(path);
     if (!is_known) return;
-    Session session(model, {.devices = {"cpu"}, .cache = false});
+    const Session session(model, {.devices = {"cpu"}, .cache = false});
     const Tensor x({2, 3}, std::vector<float>{0, 1, 2, 3, 4, 5});
     fuzz::require(session.run({{"x", x}})[0] == x, "no option changes what Relu gives");
   });
+  return is_known && is_accepted;
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  static const bool runs = try_file("\n==\n\n==\ngraph\n=\n==\nweights\n\n==\noptions\n{}");
+  fuzz::require(runs, "a sound file runs on the CPU");
+  try_file(fuzz::text_of(data, size));
   return 0;
 }
