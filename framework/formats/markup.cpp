@@ -10,10 +10,10 @@ namespace {
 
 namespace utf = boost::locale::utf;
 
-// XML forbids U+FFFE and U+FFFF.
+// U+2028 and U+2029 break lines, and XML forbids U+FFFE and U+FFFF.
 bool is_printable(utf::code_point c) {
-  return c >= ' ' && (c < 0x7f || c >= 0xa0) && c != 0xfffe && c != 0xffff &&
-         utf::is_valid_codepoint(c);
+  return c >= ' ' && (c < 0x7f || c >= 0xa0) && c != 0x2028 && c != 0x2029 && c != 0xfffe &&
+         c != 0xffff && utf::is_valid_codepoint(c);
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 namespace yoke {
 
-// One line of valid UTF-8, cut with an ellipsis after `most` characters. A tab or a line break
+// One line of valid UTF-8, cut with an ellipsis after `most` characters. A tab, CR or LF
 // becomes a space. Any other control character, and a byte that is not UTF-8, is spelled as \x1b.
 std::string printable(std::string_view text, size_t most = std::string::npos);
 
