@@ -24,6 +24,7 @@ TEST(Dim, EqualExpressionsCompareEqual) {
 TEST(Dim, OverflowAndDivisionByZeroAreErrors) {
   EXPECT_THROW(Dim(INT64_MAX) + 1, ArithmeticError);
   EXPECT_THROW(floor_div(INT64_MIN, -1), ArithmeticError);
+  EXPECT_EQ(floor_div(kLength + INT64_MIN, 1), kLength + INT64_MIN);
   EXPECT_THROW(Evaluator({0, 5})(floor_div(kLength, kBatch)), ArithmeticError);
   EXPECT_THROW(Evaluator({kMaxSymbol, 0})(kBatch * kBatch * kBatch), ArithmeticError);
 }
