@@ -19,6 +19,15 @@ namespace {
 // Inference enters a loop's body a few times over, and so an inner one's a few times that.
 constexpr int kMaxLoopDepth = 8;
 
+// Each part of a node, and each value of a call, has a copy of its name. Model::nodes has it whole.
+std::string abridged(std::string name) {
+  constexpr size_t kLongest = 1000;
+  if (name.size() <= kLongest) return name;
+  size_t length = kLongest;
+  while (length > 0 && (name[length] & 0xc0) == 0x80) --length;  // not inside a UTF-8 character
+  return name.substr(0, length) + "...";
+}
+
 }  // namespace
 
 ValueId Linker::define(Value value) {
@@ -54,10 +63,10 @@ void Linker::add_nodes(const std::vector<OnnxNode>& nodes, size_t first,
     const OnnxNode& node = added[i];
     if (call_ == nullptr) {
       const int position = static_cast<int>(first_position) + i;
-      return {.name = model_.nodes[position].name, .op = node.op, .origins = {position}};
+      return {.name = abridged(model_.nodes[position].name), .op = node.op, .origins = {position}};
     }
-    return {.name = call_->model.name + "/" +
-                    (node.name.empty() ? fmt::format("{}_{}", node.op, i) : node.name),
+    const std::string own = node.name.empty() ? fmt::format("{}_{}", node.op, i) : node.name;
+    return {.name = abridged(call_->model.name + "/" + own),
             .op = node.op,
             .origins = call_->model.origins};
   };
@@ -100,12 +109,16 @@ void Linker::add_node(const OnnxNode& given, const Node& model) {
     ++node.captures;
   }
   for (const auto& entry : given.graphs) {
+    if (!takes_body(node.op, entry.first))
+      builder.fail(fmt::format("attribute \"{}\" cannot be a graph", entry.first));
     node.bodies[entry.first] =
         inside_body(entry.first, node, [&] { return link_body(entry.second, node, captures); });
   }
   for (const std::string& name : given.outputs)
     node.outputs.push_back(name.empty() ? kOmitted : define({name}));
   for (const auto& [key, tensor] : given.tensors) {
+    if (!tensor.value.constant && node.op != "Optional")
+      builder.fail(fmt::format("attribute \"{}\" cannot be a type", key));
     if (tensor.value.constant && call_ == nullptr)
       model_.weight_bytes += tensor.value.constant->bytes();
     node.attributes[key] = TensorAttribute{graph_.add(tensor.value)};

@@ -9,6 +9,7 @@
 #include "formats/linker.hpp"
 #include "formats/onnx_functions.hpp"
 #include "ops/propagation.hpp"
+#include "tensor/dims.hpp"
 #include "tensor/memory.hpp"
 
 namespace yoke {
@@ -82,6 +83,7 @@ void link_input(Model::State& model, const ValueInfo& port) {
       model.symbols[*name] = graph.add_symbol(id, false, shape.size(), *name);
     shape.push_back(model.symbols[*name]);
   }
+  if (!is_within_limit(port.type, shape)) fail("is over the limit of 1 TiB");
 }
 
 void link_outputs(Model::State& model, std::span<const OnnxPort> ports) {

@@ -11,8 +11,31 @@ namespace yoke {
 namespace {
 
 // A few functions that each call the next twice would otherwise fill the memory.
-constexpr size_t kMaxInlinedNodes = 2'000'000;
+constexpr size_t kMaxInlinedBytes = size_t{1} << 30;
 constexpr int kMaxNesting = 128;  // of calls and bodies together
+
+// About what a copy of each takes in memory.
+template <class T>
+size_t bytes_of(const T&) {
+  return sizeof(T);
+}
+size_t bytes_of(const std::string& text) { return sizeof(std::string) + text.size(); }
+size_t bytes_of(const OnnxPort& port) { return sizeof(Value) + port.name.size(); }
+size_t bytes_of(const OnnxTensor& tensor) { return sizeof(Value) + tensor.value.name.size(); }
+
+template <class T>
+size_t bytes_of(const std::vector<T>& list) {
+  size_t bytes = 0;
+  for (const T& item : list) bytes += bytes_of(item);
+  return bytes;
+}
+
+size_t attribute_bytes(const OnnxNode& node) {
+  size_t bytes = 0;
+  for (const auto& entry : node.attributes)
+    bytes += std::visit([](const auto& value) { return bytes_of(value); }, entry.second);
+  return bytes;
+}
 
 class Census {
  public:
@@ -34,9 +57,18 @@ class Census {
 
  private:
   struct Extent {
-    size_t nodes = 0, inlined = 0;  // those written there, and those that calls add
+    size_t nodes = 0;
+    size_t bytes = 0, inlined_bytes = 0;  // of what is written there, and of what calls add
+    size_t references = 0;                // each of which copies an attribute of the call
     int height = 0;
   };
+
+  static void check_expansion(const Extent& extent) {
+    if (extent.nodes > kMaxNodes)
+      throw ModelError(fmt::format("its functions expand past the limit of {} nodes", kMaxNodes));
+    if (extent.inlined_bytes > kMaxInlinedBytes)
+      throw ModelError("its functions expand past the limit of 1 GiB of names and attributes");
+  }
 
   static void check_nesting(int depth) {
     if (depth <= kMaxNesting) return;
@@ -58,25 +90,33 @@ class Census {
     check_nesting(depth);
     Extent extent{nodes.size()};
     for (const OnnxNode& node : nodes) {
+      extent.bytes += bytes_of(node.inputs) + bytes_of(node.outputs) + attribute_bytes(node);
+      extent.references += node.references.size();
       if (const OnnxFunction* function = function_called(proto_, node)) {
         const Extent inner = visit(*function, depth + 1);
-        extent.inlined += inner.nodes + inner.inlined;
+        const OnnxNode& signature = function->signature;
+        extent.nodes += inner.nodes;
+        extent.inlined_bytes +=
+            inner.bytes + inner.inlined_bytes + bytes_of(signature.inputs) +
+            inner.references * (attribute_bytes(node) + attribute_bytes(signature));
+        if (!node.references.empty()) extent.references += inner.references;
         extent.height = std::max(extent.height, inner.height + 1);
       } else if (find_op(node.op) == nullptr || node.op.starts_with("yoke.")) {
         unknown_.emplace(node.op, node.name);  // yoke's own domain is for decompositions alone
       } else if (node.domain.empty()) {
         users_of_onnx_.insert(&opsets);
       }
-      for (const auto& body : node.graphs) {
-        const Extent inner = visit(body.second->nodes, opsets, depth + 1);
+      for (const auto& entry : node.graphs) {
+        const OnnxGraph& body = *entry.second;
+        const Extent inner = visit(body.nodes, opsets, depth + 1);
         extent.nodes += inner.nodes;
-        extent.inlined += inner.inlined;
+        extent.bytes += inner.bytes + bytes_of(body.initializers) + bytes_of(body.inputs) +
+                        bytes_of(body.outputs);
+        extent.inlined_bytes += inner.inlined_bytes;
+        extent.references += inner.references;
         extent.height = std::max(extent.height, inner.height + 1);
       }
-      if (extent.inlined > kMaxInlinedNodes) {
-        throw ModelError(
-            fmt::format("its functions expand past the limit of {} nodes", kMaxInlinedNodes));
-      }
+      check_expansion(extent);
     }
     return extent;
   }

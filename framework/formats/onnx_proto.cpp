@@ -3,24 +3,22 @@
 
 #include <fmt/core.h>
 
-#include <cstring>
+#include <algorithm>
+
+#include "formats/onnx_functions.hpp"
+#include "formats/onnx_port.hpp"
 
 namespace yoke {
 namespace {
 
 bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
-// The last field with that tag, as a message.
-std::optional<Message> field_of(std::optional<Message> message, uint64_t tag) {
-  std::optional<Message> found;
-  while (message && message->next()) {
-    if (message->tag() == tag) found = message->message();
-  }
-  return found;
-}
+struct Reading {
+  ModelFiles& files;
+  size_t nodes = 0;  // so far, in all graphs and functions
+};
 
-OnnxGraph read_graph(Message message, ModelFiles& files, int depth);
-void read_type(Message type, OnnxPort& info);
+OnnxGraph read_graph(Message message, Reading& reading, int depth);
 
 ByteRange range_of(const Message& message) { return {message.offset(), message.size()}; }
 
@@ -35,7 +33,7 @@ void set_domain(OnnxNode& node, std::string domain) {
 }
 
 // Returns false if only its bytes can say all that it is.
-bool read_attribute(Message message, ModelFiles& files, int depth, OnnxNode& node) {
+bool read_attribute(Message message, Reading& reading, int depth, OnnxNode& node) {
   std::string name;
   std::string reference;
   Kept kept;
@@ -116,13 +114,15 @@ bool read_attribute(Message message, ModelFiles& files, int depth, OnnxNode& nod
       break;
     default:
       if (type == kTensor && inner) {
-        node.tensors[name] = read_tensor(*inner, files);
-      } else if (type == /*SPARSE_TENSOR*/ 11 && inner) {
-        // It is dense from here on, and so is Constant's `value`.
-        if (name == "sparse_value") name = "value";
-        node.tensors[name] = {read_sparse_onnx_tensor(*inner, files)};
+        node.tensors[name] = read_tensor(*inner, reading.files);
+      } else if (type == /*SPARSE_TENSOR*/ 11 && inner && node.op == "Constant") {
+        // It is dense from here on. Other operators read their tensors whole as they are linked,
+        // and a sparse one may stand for any size.
+        node.tensors[name == "sparse_value" ? "value" : name] = {
+            read_sparse_onnx_tensor(*inner, reading.files)};
       } else if (type == kGraph && inner) {
-        node.graphs[name] = std::make_shared<const OnnxGraph>(read_graph(*inner, files, depth + 1));
+        node.graphs[name] =
+            std::make_shared<const OnnxGraph>(read_graph(*inner, reading, depth + 1));
       } else if (type == kType && inner) {
         OnnxPort info{{name}};
         read_type(*inner, info);
@@ -135,9 +135,10 @@ bool read_attribute(Message message, ModelFiles& files, int depth, OnnxNode& nod
   return true;
 }
 
-OnnxNode read_node(Message message, ModelFiles& files, int depth) {
+OnnxNode read_node(Message message, Reading& reading, int depth) {
   OnnxNode node;
   std::string domain;
+  std::vector<Message> attributes;
   while (message.next()) {
     switch (message.tag()) {
       case 1:
@@ -153,8 +154,7 @@ OnnxNode read_node(Message message, ModelFiles& files, int depth) {
         node.op = message.text();
         break;
       case 5:
-        if (!read_attribute(message.message(), files, depth, node))
-          node.kept.push_back(message.field());
+        attributes.push_back(message);
         break;
       case 7:
         domain = message.text();
@@ -167,90 +167,42 @@ OnnxNode read_node(Message message, ModelFiles& files, int depth) {
     }
   }
   set_domain(node, std::move(domain));
+  for (const Message& field : attributes) {
+    if (!read_attribute(field.message(), reading, depth, node)) node.kept.push_back(field.field());
+  }
   return node;
 }
 
-void read_dimension(Message message, OnnxPort& info) {
-  Dimension dimension = "?";
-  while (message.next()) {
-    // Some exporters write an unknown size as -1.
-    if (message.tag() == 1 && message.integer() >= 0) dimension = message.integer();
-    if (message.tag() == 2 && !message.text().empty()) dimension = message.text();
-    if (message.tag() == 3) info.axis_denotations[info.shape->size()] = message.text();
-  }
-  info.shape->push_back(std::move(dimension));
+// Nodes are counted before any is read, since each takes far more room in memory than in a file.
+void note_node(const Message& field, Reading& reading, std::vector<Message>& nodes) {
+  if (++reading.nodes > kMaxNodes)
+    throw ModelError(fmt::format("it is over the limit of {} nodes", kMaxNodes));
+  nodes.push_back(field.message());
 }
 
-void read_tensor_type(Message message, OnnxPort& info) {
-  while (message.next()) {
-    if (message.tag() == /*elem_type*/ 1 && message.integer() != 0) {
-      info.type = onnx_type(message.integer(), info.name);
-    }
-    if (message.tag() != /*shape*/ 2) continue;
-    info.shape.emplace();
-    for (Message shape = message.message(); shape.next();) {
-      if (shape.tag() == /*dim*/ 1) read_dimension(shape.message(), info);
-    }
-  }
+std::vector<OnnxNode> read_nodes(const std::vector<Message>& messages, Reading& reading,
+                                 int depth) {
+  std::vector<OnnxNode> nodes;
+  nodes.reserve(messages.size());
+  for (const Message& message : messages) nodes.push_back(read_node(message, reading, depth));
+  return nodes;
 }
 
-// Reads a TypeProto that lies inside the containers that `info` already has.
-void read_type(Message type, OnnxPort& info) {
-  using enum Container;
-  enum { kTensorType = 1, kSequenceType = 4, kMapType = 5, kDenotation = 6, kOptionalType = 9 };
-  static const std::map<std::pair<Container, uint64_t>, Container> kNestings{
-      {{tensor, kSequenceType}, sequence},  {{tensor, kMapType}, map},
-      {{tensor, kOptionalType}, optional},  {{optional, kSequenceType}, optional_sequence},
-      {{sequence, kMapType}, map_sequence},
-  };
-  while (type.next()) {
-    if (type.tag() == kDenotation) {
-      info.denotation = type.text();
-      continue;
-    }
-    if (type.tag() == kTensorType) {
-      read_tensor_type(type.message(), info);
-      continue;
-    }
-    const auto nesting = kNestings.find({info.container, type.tag()});
-    if (nesting == kNestings.end()) {
-      throw ModelError(
-          fmt::format("\"{}\" has a kind of type that yoke does not support", info.name));
-    }
-    info.container = nesting->second;
-    for (Message inside = type.message(); type.tag() == kMapType && inside.next();) {
-      if (inside.tag() == /*key_type*/ 1) info.key_type = onnx_type(inside.integer(), info.name);
-    }
-    const auto content = field_of(type.message(), type.tag() == kMapType ? 2 : 1);
-    if (content) read_type(*content, info);
-  }
-}
-
-OnnxPort read_port(Message message) {
-  OnnxPort port;
-  const std::optional<Message> type = field_of(message, /*type*/ 2);
-  while (message.next()) {
-    if (message.tag() == /*name*/ 1) port.name = message.text();
-    if (message.tag() > 2) port.kept.push_back(message.field());
-  }
-  if (type) read_type(*type, port);
-  return port;
-}
-
-OnnxGraph read_graph(Message message, ModelFiles& files, int depth) {
+OnnxGraph read_graph(Message message, Reading& reading, int depth) {
   constexpr int kMaxDepth = 64;
   if (depth > kMaxDepth) throw ModelError("its subgraphs are nested past the limit of 64");
   OnnxGraph graph;
+  std::vector<Message> nodes;
   while (message.next()) {
     switch (message.tag()) {
       case 1:
-        graph.nodes.push_back(read_node(message.message(), files, depth));
+        note_node(message, reading, nodes);
         break;
       case 2:
         graph.name = message.text();
         break;
       case 5:
-        graph.initializers.push_back(read_tensor(message.message(), files));
+        graph.initializers.push_back(read_tensor(message.message(), reading.files));
         break;
       case 11:
         graph.inputs.push_back(read_port(message.message()));
@@ -262,12 +214,13 @@ OnnxGraph read_graph(Message message, ModelFiles& files, int depth) {
         graph.value_info.push_back(message.field());
         break;
       case 15:
-        graph.initializers.push_back({read_sparse_onnx_tensor(message.message(), files)});
+        graph.initializers.push_back({read_sparse_onnx_tensor(message.message(), reading.files)});
         break;
       default:
         graph.kept.push_back(message.field());
     }
   }
+  graph.nodes = read_nodes(nodes, reading, depth);
   return graph;
 }
 
@@ -281,9 +234,10 @@ void read_opset(Message message, Opsets& opsets) {
   opsets[is_default_domain(domain) ? "" : domain] = version;
 }
 
-void read_function(Message message, ModelFiles& files, OnnxProto& proto) {
+void read_function(Message message, Reading& reading, OnnxProto& proto) {
   OnnxFunction function;
   OnnxNode& signature = function.signature;
+  std::vector<Message> nodes;
   std::string domain;
   while (message.next()) {
     bool keep = true;  // all but the fields that may hold tensors, or go stale
@@ -298,7 +252,7 @@ void read_function(Message message, ModelFiles& files, OnnxProto& proto) {
         signature.outputs.push_back(message.text());
         break;
       case 7:
-        function.nodes.push_back(read_node(message.message(), files, 0));
+        note_node(message, reading, nodes);
         keep = false;
         break;
       case 9:
@@ -308,7 +262,7 @@ void read_function(Message message, ModelFiles& files, OnnxProto& proto) {
         domain = message.text();
         break;
       case 11:
-        keep = !read_attribute(message.message(), files, 0, signature);
+        keep = !read_attribute(message.message(), reading, 0, signature);
         break;
       case 12:
         function.value_info.push_back(message.field());
@@ -322,8 +276,10 @@ void read_function(Message message, ModelFiles& files, OnnxProto& proto) {
     }
     if (keep) function.kept.push_back(message.field());
   }
+  function.nodes = read_nodes(nodes, reading, 0);
   set_domain(signature, std::move(domain));
   const std::pair key{signature.op, signature.overload};
+  if (signature.op == "Constant") throw ModelError("a function cannot stand in for Constant");
   if (!proto.functions.emplace(key, std::move(function)).second)
     throw ModelError(fmt::format("function {} is defined twice", key.first));
 }
@@ -345,6 +301,7 @@ std::string_view foreign_kind(Window& window) {
 
 OnnxProto read_onnx_proto(ModelFiles& files) {
   Window window(*files.model);
+  Reading reading{files};
   OnnxProto proto;
   try {
     if (const std::string_view kind = foreign_kind(window); !kind.empty()) {
@@ -366,14 +323,14 @@ OnnxProto read_onnx_proto(ModelFiles& files) {
           read_opset(model.message(), proto.opsets);
           break;
         case 25:
-          read_function(model.message(), files, proto);
+          read_function(model.message(), reading, proto);
           break;
         default:
           proto.kept.push_back(model.field());
       }
     }
     if (!graph) throw WireError("it has no graph");
-    proto.graph = read_graph(*graph, files, 0);
+    proto.graph = read_graph(*graph, reading, 0);
   } catch (const WireError& error) {
     // Writers put ir_version first, so a model that was cut short has one.
     throw ModelError(fmt::format(

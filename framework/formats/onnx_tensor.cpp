@@ -119,8 +119,8 @@ std::shared_ptr<const Source> open_external(Stored& stored, ModelFiles& files) {
   if (files.model->path().empty()) {
     stored.fail("its data is in another file. Load the model from its path, not from bytes.");
   }
-  if (location.empty() || location.is_absolute() || *location.begin() == ".." ||
-      stated.find('\0') != std::string::npos) {
+  if (stated.find('\0') != std::string::npos) stored.fail("the name of its file contains NUL");
+  if (location.empty() || location.is_absolute() || *location.begin() == "..") {
     stored.fail(fmt::format("its data at \"{}\" is not inside the model's folder", stated));
   }
   auto source = std::make_shared<const Source>(files.model->path().parent_path() / location,

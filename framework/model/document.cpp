@@ -24,10 +24,11 @@ const NodePlace& place_of(const Model::State& model, const std::string& node) {
 }
 
 OnnxPort& input_of(const Model::State& model, OnnxProto& proto, const std::string& name) {
+  if (std::ranges::find(model.inputs, name, &ValueInfo::name) != model.inputs.end())
+    return *std::ranges::find(proto.graph.inputs, name, &OnnxPort::name);
   std::vector<std::string> known(model.inputs.size());
   std::ranges::transform(model.inputs, known.begin(), &ValueInfo::name);
-  if (std::ranges::count(known, name) == 0) no_such("input", name, known);
-  return *std::ranges::find(proto.graph.inputs, name, &OnnxPort::name);
+  no_such("input", name, known);
 }
 
 void revise(std::shared_ptr<Model::State>& state, const std::function<void(OnnxProto&)>& change) {

@@ -27,10 +27,10 @@ void list_values(const Graph& graph, const std::string& scope, std::set<std::str
       Graph body;
       try {
         body = fit_body(graph, node, key).graph;
-      } catch (const Blocker&) {
-        body = *linked;  // which knows the types at least
+        reveal(body);
+      } catch (const ModelError&) {
+        body = *linked;  // a branch that does not fit its inputs' shapes still knows its types
       }
-      reveal(body);
       std::set<std::string> captured;
       for (const Port& port : std::span(body.inputs).last(node.captures))
         captured.insert(port.name);

@@ -42,7 +42,8 @@ std::vector<ValueId> split(Builder& b, ValueId x, int64_t axis, const Dims& size
 
 ValueId slice(Builder& b, ValueId x, int64_t axis, const Dim& start, const Dim& count) {
   Dims shape = b.shape(x);
-  if (start == 0 && count == shape.at(axis)) return x;
+  if (axis >= std::ssize(shape)) b.fail("an input has too few axes");
+  if (start == 0 && count == shape[axis]) return x;
   shape[axis] = count;
   const ValueId part =
       b.emit("Slice", {x, b.ints(Dims{start}), b.ints(Dims{start + count}), b.ints(Ints{axis})});

@@ -11,6 +11,9 @@ struct Fitted {
   Dims meanings;  // for each of those symbols, the size in the enclosing graph; it may be unknown
 };
 
+// Whether the operator has a graph among its attributes by that name.
+bool takes_body(std::string_view op, std::string_view name);
+
 // The named body of an If, Loop, Scan or SequenceMap, with inputs that hold for every call.
 Fitted fit_body(const Graph& graph, const Node& node, const std::string& name);
 

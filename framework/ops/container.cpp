@@ -1,5 +1,6 @@
 // Sequences and optionals, which the host handles itself.
 #include "ops/builder.hpp"
+#include "ops/expectations.hpp"
 #include "ops/inference.hpp"
 #include "ops/op.hpp"
 
@@ -32,9 +33,7 @@ void expect_position(const Inference& op, size_t input) {
 }
 
 void infer_empty(Inference& op) {
-  const auto type = static_cast<DataType>(op.node.integer("dtype"));
-  op.check(size_of(type) > 0, "dtype is not an element type");
-  op.set_form({.type = type, .container = sequence});
+  op.set_form({.type = type_attribute(op, "dtype"), .container = sequence});
 }
 
 void infer_construct(Inference& op) {
@@ -102,7 +101,7 @@ void infer_optional(Inference& op) {
   op.check(op.has(0) || op.node.attributes.contains("dtype"), "it needs an input or a type");
   Value result = op.has(0)
                      ? op.value(0)
-                     : Value{.type = static_cast<DataType>(op.node.integer("dtype")),
+                     : Value{.type = type_attribute(op, "dtype"),
                              .container = op.node.integer("of_sequence") != 0 ? sequence : tensor};
   op.check(result.container == tensor || result.container == sequence,
            "an optional holds a tensor or a sequence");

@@ -24,10 +24,36 @@ const Graph& body_of(const Node& node, const std::string& name) {
 
 size_t own_inputs(const Node& node) { return node.inputs.size() - node.captures; }
 
+// Inferring a node may enter its body several times, and an inner body several times for each of
+// those, which grows exponentially with depth. So entries are counted while any Descent lives.
+class Descent {
+ public:
+  Descent() { ++depth_; }
+  Descent(const Descent&) = delete;
+  Descent& operator=(const Descent&) = delete;
+  ~Descent() {
+    if (--depth_ == 0) entries_.clear();
+  }
+
+  // No ModelError, which an enclosing If would put off until its branch is taken.
+  static void enter(const Node& node, const std::string& name) {
+    constexpr int kMaxEntries = 4096;
+    if (++entries_[node.bodies.at(name)] <= kMaxEntries) return;
+    const std::string rule = fmt::format(
+        "the shapes in {} do not settle within the limit of {} rounds", name, kMaxEntries);
+    throw Error(broken_rule(node.name, node.op, {}, rule));
+  }
+
+ private:
+  static inline thread_local int depth_ = 0;
+  static inline thread_local std::map<std::shared_ptr<const Graph>, int> entries_;
+};
+
 // `arguments` are the body's own inputs; the captured values follow them.
 Fitted fit(const Graph& outer, const Node& node, const std::string& name,
            std::vector<Value> arguments) {
   Fitted fitted{body_of(node, name)};
+  Descent::enter(node, name);
   Graph& body = fitted.graph;
   if (body.inputs.size() != arguments.size() + node.captures) {
     fail(node, fmt::format("{} must have {} inputs", name, arguments.size()));
@@ -289,7 +315,8 @@ void upgrade_scan(Builder& b, Node node, int opset) {
 }
 
 void infer_sequence_map(Inference& op) {
-  op.check(op.value(0).container == Container::sequence, "input 0 must be a sequence");
+  op.check(own_inputs(op.node) > 0 && op.value(0).container == Container::sequence,
+           "input 0 must be a sequence");
   std::vector<Value> results = results_of(fit_body(op.graph, op.node, "body"), op.node, "body");
   for (Value& result : results) {
     expect_tensor(op, result, "each output of the body");
@@ -300,7 +327,14 @@ void infer_sequence_map(Inference& op) {
 
 }  // namespace
 
+bool takes_body(std::string_view op, std::string_view name) {
+  if (op == "If") return name == "then_branch" || name == "else_branch";
+  if (op == "ai.onnx.preview.FlexAttention") return name == "score_mod" || name == "prob_mod";
+  return name == "body" && (op == "Loop" || op == "Scan" || op == "SequenceMap");
+}
+
 Fitted fit_body(const Graph& graph, const Node& node, const std::string& name) {
+  const Descent descent;
   if (node.op == "Loop") return fit(graph, node, name, iterate_loop(graph, node).arguments);
   if (node.op == "Scan") return fit(graph, node, name, iterate_scan(graph, node).arguments);
   return fit(graph, node, name,
@@ -336,7 +370,13 @@ std::vector<Op> control_flow_ops() {
        .outputs = any,
        .infer = infer_sequence_map},
   };
-  for (Op& op : ops) op.runs = Runs::on_host;
+  for (Op& op : ops) {
+    op.runs = Runs::on_host;
+    op.infer = [infer = std::move(op.infer)](Inference& inference) {
+      const Descent descent;
+      infer(inference);
+    };
+  }
   return ops;
 }
 

@@ -76,17 +76,18 @@ Axis axis_of(Builder& b, const Node& node, size_t index) {
 }
 
 std::vector<Axis> axes_of(Builder& b, const Node& node) {
-  constexpr int64_t kMaxTaps = 1 << 22, kMaxConvs = 1 << 12;
+  constexpr int64_t kMaxTaps = 1 << 18, kMaxConvs = 1 << 12;
   const Ints& kernel = node.get<Ints>("kernel_shape");
   std::vector<Axis> axes;
   axes.reserve(kernel.size());
   int64_t taps = 1, convs = 1;
   for (size_t i = 0; i < kernel.size(); ++i) {
     const int64_t size = std::max(kernel[i], node.get<Ints>("strides")[i]);
-    if (size > kMaxTaps / taps) b.fail("its window is too large");
+    if (size > kMaxTaps / taps)
+      b.fail("its window or strides are over the limit of 2^18 positions");
     taps *= size;
     convs *= std::ssize(axes.emplace_back(axis_of(b, node, i)).bands);
-    if (convs > kMaxConvs) b.fail("its window is too large");
+    if (convs > kMaxConvs) b.fail("it would be over the limit of 4096 convolutions");
   }
   return axes;
 }

@@ -234,6 +234,8 @@ class Contraction {
 };
 
 void infer_einsum(Inference& op) {
+  constexpr size_t kMaxOperands = 32;  // the search for their order takes its fourth power
+  op.check(op.node.inputs.size() <= kMaxOperands, "it is over the limit of 32 inputs");
   op.expect(0, Types::numbers);
   for (size_t i = 1; i < op.node.inputs.size(); ++i) op.expect_same_type({0, i});
 }

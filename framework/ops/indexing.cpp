@@ -1,7 +1,9 @@
 // Operators that pick, cut and join parts of tensors.
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
+#include "ops/arrange.hpp"
 #include "ops/builder.hpp"
 #include "ops/inference.hpp"
 #include "ops/op.hpp"
@@ -9,6 +11,10 @@
 
 namespace yoke {
 namespace {
+
+// Devices see no wider Concat or Split, so they may find a part's place by adding up the others.
+constexpr size_t kMostParts = 1024;
+constexpr std::string_view kWideSplit = "yoke.WideSplit";
 
 void infer_concat(Inference& op) {
   const size_t count = op.node.inputs.size();
@@ -33,22 +39,34 @@ void infer_concat(Inference& op) {
   });
 }
 
+void upgrade_concat(Builder& b, Node node, int /*opset*/) {
+  while (node.inputs.size() > kMostParts) {
+    const std::vector<ValueId> parts = std::exchange(node.inputs, {});
+    for (size_t first = 0; first < parts.size(); first += kMostParts) {
+      const auto end = parts.begin() + std::min(first + kMostParts, parts.size());
+      node.inputs.push_back(b.emit("Concat", {parts.begin() + first, end}, node.attributes));
+    }
+  }
+  b.add(std::move(node));
+}
+
+Dims part_sizes(Graph& graph, const Node& node, const Dim& whole) {
+  if (node.input(1) != kOmitted) return known_elements(graph, node.inputs[1]);
+  const int64_t count = std::ssize(node.outputs);
+  Dims sizes(count, ceil_div(whole, count));
+  if (node.attributes.contains("num_outputs")) sizes.back() = whole - sizes.back() * (count - 1);
+  return sizes;
+}
+
 void infer_split(Inference& op) {
   Dims shape = op.shape(0);
   const size_t axis = op.axis_attribute(op.rank(0));
-  const auto count = static_cast<int64_t>(op.node.outputs.size());
-  Dims sizes;
-  if (op.has(1)) {
-    op.expect(1, Types::indices);
-    sizes = op.elements(1);
-    op.check(std::ssize(sizes) == count, "`split` needs one size for each output");
-  } else {
-    sizes.assign(count, ceil_div(shape[axis], count));
-    if (op.node.attributes.contains("num_outputs")) {
-      op.check(op.node.integer("num_outputs") == count, "num_outputs must count the outputs");
-      sizes.back() = shape[axis] - sizes.back() * (count - 1);
-    }
-  }
+  const int64_t count = std::ssize(op.node.outputs);
+  op.expect(1, Types::indices);
+  if (!op.has(1) && op.node.attributes.contains("num_outputs"))
+    op.check(op.node.integer("num_outputs") == count, "num_outputs must count the outputs");
+  const Dims sizes = part_sizes(op.graph, op.node, shape[axis]);
+  op.check(std::ssize(sizes) == count, "`split` needs one size for each output");
   op.require_equal(std::accumulate(sizes.begin(), sizes.end(), Dim()), shape[axis],
                    "the parts must add up to the axis");
   for (size_t i = 0; i < sizes.size(); ++i) {
@@ -59,7 +77,19 @@ void infer_split(Inference& op) {
 
 void upgrade_split(Builder& b, Node node, int opset) {
   if (opset < 13) b.move_to_input(node, "split", 1);
+  if (node.outputs.size() > kMostParts) node.op = kWideSplit;
   b.add(std::move(node));
+}
+
+void decompose_wide_split(Builder& b, const Node& node) {
+  const ValueId x = node.inputs[0];
+  const int64_t axis = node.integer("axis");
+  const Dims sizes = part_sizes(b.graph, node, b.shape(x)[axis]);
+  Dim start = 0;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    b.give(node.outputs[i], arrange::slice(b, x, axis, start, sizes[i]));
+    start = start + sizes[i];
+  }
 }
 
 // A slice's bound, counted from the front and clamped.
@@ -177,12 +207,24 @@ void infer_gather_nd(Inference& op) {
 
 std::vector<Op> indexing_ops() {
   const AttributeSpec axis{"axis", int64_t{0}};
+  const Op split{.name = "Split",
+                 .since = 18,
+                 .inputs = {1, 2},
+                 .outputs = {1, kMany},
+                 .attributes = {axis, {"num_outputs", int64_t{}, Presence::optional}},
+                 .infer = infer_split,
+                 .upgrade = upgrade_split};
+  Op wide_split = split;
+  wide_split.name = kWideSplit;
+  wide_split.decompose = decompose_wide_split;
+  wide_split.runs = Runs::as_parts;
   return {
       {.name = "Concat",
        .since = 4,
        .inputs = {1, kMany},
        .attributes = {{"axis", int64_t{}, Presence::required}},
-       .infer = infer_concat},
+       .infer = infer_concat,
+       .upgrade = upgrade_concat},
       {.name = "Gather",
        .since = 11,
        .inputs = {2, 2},
@@ -203,13 +245,8 @@ std::vector<Op> indexing_ops() {
        .inputs = {3, 5},
        .infer = infer_slice,
        .upgrade = upgrade_slice},
-      {.name = "Split",
-       .since = 18,
-       .inputs = {1, 2},
-       .outputs = {1, kMany},
-       .attributes = {axis, {"num_outputs", int64_t{}, Presence::optional}},
-       .infer = infer_split,
-       .upgrade = upgrade_split},
+      split,
+      wide_split,
   };
 }
 

@@ -7,10 +7,21 @@
 #include <array>
 
 #include "ops/op.hpp"
+#include "tensor/dims.hpp"
 #include "tensor/memory.hpp"
 
 namespace yoke {
 namespace {
+
+constexpr std::string_view kTooManyAxes = "the result's rank is over the limit of 32";
+constexpr std::string_view kTooLarge = "the result would be over the limit of 1 TiB";
+
+// Whether a value's elements are worth reading for the sake of a few of them.
+bool can_follow(const Value& value) {
+  constexpr size_t kMostBytes = 32 << 10;
+  return can_hold_elements(value.type) &&
+         (!value.constant || value.constant->bytes() <= kMostBytes);
+}
 
 bool is_among(DataType type, Types types) {
   using enum DataType;
@@ -71,13 +82,17 @@ void Inference::expect_rank(size_t input, int expected) const {
   }
 }
 
+// Only as much as a message can show, since each guard keeps a copy.
 std::vector<Value> Inference::operands() const {
+  constexpr size_t kMostShown = 32;
   std::vector<Value> operands;
+  if (node.inputs.size() > kMostShown) return operands;
   for (const ValueId id : node.inputs) {
     if (id == kOmitted) continue;
     const Value& value = graph.values[id];
     operands.push_back(value.form());
-    operands.back().elements = value.elements;
+    if (value.elements && value.elements->size() <= kMostShown)
+      operands.back().elements = value.elements;
   }
   return operands;
 }
@@ -154,8 +169,9 @@ void Inference::set_type(DataType type, size_t output) {
 
 void Inference::set_shape(Dims shape, size_t output) {
   if (node.output(output) == kOmitted) return;
-  check(shape.size() <= kMaxRank, "the result's rank is over the limit of 32");
+  check(shape.size() <= kMaxRank, kTooManyAxes);
   Value& result = graph.values[node.outputs[output]];
+  check(is_within_limit(result.type, shape), kTooLarge);
   Dim bytes = static_cast<int64_t>(size_of(result.type));
   Dims varying;
   for (Dim& size : shape) {
@@ -171,16 +187,17 @@ void Inference::set_shape(Dims shape, size_t output) {
     const Value& input = graph.values[id];
     return input.is_tensor() && input.shape == shape && size_of(input.type) >= size_of(result.type);
   };
-  if (varying.empty() || std::ranges::none_of(node.inputs, is_as_large)) {
+  if (!varying.empty() && std::ranges::none_of(node.inputs, is_as_large)) {
     Dim count = 1;
     for (const Dim& size : varying) count = as_size(count * size);
-    require_at_least(kMaxTensorBytes, count * bytes, "the result would be over the limit of 1 TiB");
+    require_at_least(kMaxTensorBytes, count * bytes, kTooLarge);
   }
   result.shape = std::move(shape);
 }
 
 void Inference::set_form(const Value& like, size_t output) {
   if (node.output(output) == kOmitted) return;
+  check(!like.shape || like.shape->size() <= kMaxRank, kTooManyAxes);
   Value form = like.form();
   form.name = std::move(graph.values[node.outputs[output]].name);
   graph.values[node.outputs[output]] = std::move(form);
@@ -196,8 +213,7 @@ void Inference::follow(const std::function<Dims()>& compute) {
     return;
   }
   for (const ValueId id : node.inputs) {
-    if (id != kOmitted && !can_hold_elements(graph.values[id].type) && node.op != "Shape" &&
-        node.op != "Size")
+    if (id != kOmitted && !can_follow(graph.values[id]) && node.op != "Shape" && node.op != "Size")
       return;
   }
   try {

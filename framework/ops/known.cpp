@@ -5,6 +5,8 @@ namespace yoke {
 
 using Need = Blocker::Need;
 
+constexpr size_t kMaxListed = 1'000'000;
+
 const Dims& known_shape(const Graph& graph, ValueId value) {
   const Value& given = graph.values.at(value);
   if (!given.has_known_shape()) throw Blocker{value, Need::shape};
@@ -22,7 +24,14 @@ const Dims& known_elements(Graph& graph, ValueId value) {
   if (!can_hold_elements(given.type)) {
     throw ModelError("\"" + given.name + "\" is " + given.describe() + ", but must hold integers");
   }
-  if (!given.elements && given.constant) given.elements = given.read_elements();
+  if (!given.elements && given.constant) {
+    // A sparse constant may stand for far more than its file holds.
+    if (given.constant->bytes() / size_of(given.type) > kMaxListed) {
+      throw ModelError("\"" + given.name + "\" is " + given.describe() + ", over the limit of " +
+                       std::to_string(kMaxListed) + " sizes or axes");
+    }
+    given.elements = given.read_elements();
+  }
   if (given.elements) return *given.elements;
   fixed_shape(graph, value);
   throw Blocker{value, Need::elements};

@@ -1,6 +1,7 @@
 // The operators of ai.onnx.ml that prepare features: scalers, encoders and selectors.
 #include <cmath>
 
+#include "ops/arrange.hpp"
 #include "ops/ml.hpp"
 
 namespace yoke {
@@ -216,7 +217,6 @@ void upgrade_dict_vectorizer(Builder& b, Node node, int /*opset*/) {
 }
 
 void upgrade_cast_map(Builder& b, Node node, int /*opset*/) {
-  constexpr int64_t kMaxWidth = 1 << 26;
   complete(node, op_of(node));
   const auto& to = node.get<std::string>("cast_to");
   const auto& form = node.get<std::string>("map_form");
@@ -224,8 +224,8 @@ void upgrade_cast_map(Builder& b, Node node, int /*opset*/) {
   if (form != "DENSE" && form != "SPARSE") b.fail("map_form must be DENSE or SPARSE");
   const int64_t width = node.integer("max_map");
   if (form == "SPARSE") {
-    if (width < 1 || width > kMaxWidth) b.fail("max_map is out of range");
-    node.inputs.push_back(vector(b, count_to(width)));
+    if (width < 1 || width > kMaxSymbol) b.fail("max_map is out of range");
+    node.inputs.push_back(arrange::positions(b, width));
   }
   const ValueId row = b.emit("yoke.MapValues", node.inputs, {{"missing", std::string("0")}});
   b.give(node.output(), b.cast(row, to == "TO_FLOAT"   ? DataType::float32

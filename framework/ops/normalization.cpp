@@ -4,6 +4,7 @@
 
 #include "ops/arrange.hpp"
 #include "ops/builder.hpp"
+#include "ops/expectations.hpp"
 #include "ops/inference.hpp"
 #include "ops/op.hpp"
 #include "ops/term.hpp"
@@ -66,8 +67,8 @@ Ints trailing_axes(const Builder& b, const Node& node) {
 }
 
 void infer_layer_norm(Inference& op) {
-  for (const size_t i : {1, 2})
-    op.set_type(static_cast<DataType>(op.node.integer("stash_type")), i);
+  for (size_t i = 1; i < op.node.outputs.size(); ++i)
+    op.set_type(type_attribute(op, "stash_type"), i);
   op.expect(0, Types::floats);
   op.expect_same_type({0, 1, 2});
   Dims shape = op.shape(0);

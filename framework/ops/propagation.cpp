@@ -139,12 +139,20 @@ class Worklist {
     entry.is_taken = true;
   }
 
+  void meet(const Blocker& blocker) {
+    if (state(blocker.value).changed_at < clock_ && give_symbols(graph_, blocker))
+      state(blocker.value).changed_at = clock_;
+  }
+
   bool unblock() {
     ++clock_;
     for (const size_t index : blocked_) {
-      const Blocker& blocker = entries_[index].node.blocker.value();
-      if (state(blocker.value).changed_at < clock_ && give_symbols(graph_, blocker)) {
-        state(blocker.value).changed_at = clock_;
+      const Node& node = entries_[index].node;
+      meet(node.blocker.value());
+      // It would wait for the other inputs' shapes next, and be inferred once more for each.
+      for (const ValueId id : node.inputs) {
+        if (id != kOmitted && graph_.values[id].is_tensor() && !graph_.values[id].has_known_shape())
+          meet({id, Blocker::Need::shape});
       }
     }
     std::erase_if(blocked_, [&](size_t index) {

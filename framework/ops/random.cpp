@@ -79,7 +79,8 @@ void upgrade_dropout(Builder& b, Node node, int opset) {
   const ValueId x = node.inputs[0];
   if (node.input(2) != kOmitted) {
     const Value& mode = b[node.inputs[2]];
-    const bool is_off = mode.constant && mode.read().to_doubles() == std::vector{0.0};
+    const bool is_off = mode.constant && mode.constant->bytes() == size_of(mode.type) &&
+                        mode.read().to_doubles() == std::vector{0.0};
     if (!is_off) return b.add(std::move(node));
   }
   b.give(node.output(), x);

@@ -1,6 +1,7 @@
 // Operators on strings, and the counting of n-grams.
 #include <unordered_map>
 
+#include "graph/derived.hpp"
 #include "ops/ml.hpp"
 
 namespace yoke {
@@ -115,17 +116,24 @@ Attributes wanted_ngrams(Builder& b, const Node& node, const Ints& pool, int64_t
           {"width", width}};
 }
 
-// The attribute lists them in the pool's order.
-Floats column_weights(Builder& b, const Node& node, int64_t width) {
+// The attribute lists them in the pool's order. Most columns may have none, so the row is made only
+// when a device reads it.
+Value column_weights(Builder& b, const Node& node, int64_t width) {
   const auto& columns = node.get<Ints>("ngram_indexes");
   const auto& given = node.get<Floats>("weights");
   if (given.size() != columns.size()) b.fail("weights needs an entry for each n-gram");
-  Floats weights(width);
-  for (size_t i = 0; i < given.size(); ++i) weights[columns[i]] = given[i];
+  std::map<size_t, float> weights;
   for (size_t i = 0; i < given.size(); ++i) {
-    if (weights[columns[i]] != given[i]) b.fail("n-grams that share a column must share a weight");
+    if (weights.emplace(columns[i], given[i]).first->second != given[i])
+      b.fail("n-grams that share a column must share a weight");
   }
-  return weights;
+  auto produce = [weights = std::move(weights)](size_t first, size_t count, void* into) {
+    auto* row = static_cast<float*>(into);
+    std::fill_n(row, count, 0.0F);
+    std::for_each(weights.lower_bound(first), weights.lower_bound(first + count),
+                  [&](const auto& weight) { row[weight.first - first] = weight.second; });
+  };
+  return derived(node.name + "#weights", DataType::float32, {width}, {}, std::move(produce));
 }
 
 void decompose_tf_idf(Builder& b, const Node& node) {
@@ -140,7 +148,7 @@ void decompose_tf_idf(Builder& b, const Node& node) {
   const auto& mode = node.get<std::string>("mode");
   if (mode == "IDF") y = b.emit("Min", {y, b.scalar(1, DataType::float32)});
   if (mode != "TF" && !node.get<Floats>("weights").empty()) {
-    y = b.emit("Mul", {y, ml::vector(b, column_weights(b, node, width))});
+    y = b.emit("Mul", {y, b.graph.add(column_weights(b, node, width))});
   }
   b.give(node.output(), b.rank(x) == 1 ? b.reshape(y, {width}) : y);
 }

@@ -15,8 +15,19 @@ namespace {
 
 // A result this small is folded even if it is larger than what it is made from.
 constexpr int64_t kSmallBytes = int64_t{64} << 10;
+// Results as short as those that shapes wait for are folded whatever the constants take by then.
+constexpr int64_t kShortBytes = 4 << 10;
+// What a graph's constants may grow by, beyond a second copy of the weights in its files.
+constexpr int64_t kMaxGrowth = int64_t{256} << 20;
+// Finding a node that fails takes passes over the graph. After this many, the run does the rest.
+constexpr size_t kMaxFailures = 8;
 
 using Values = std::vector<ValueId>;
+
+struct Failures {
+  std::set<Values> nodes;  // by their outputs
+  size_t in_batches = 0;
+};
 
 // For a node whose results need no kernel, gives those that have become constants.
 std::optional<Values> settle(Graph& graph, const Node& node, Views& views) {
@@ -55,6 +66,54 @@ int64_t total_bytes(const Graph& graph, const std::vector<ValueId>& values) {
   return bytes;
 }
 
+// A result whose size only the work tells is taken to be as large as the inputs.
+int64_t result_bytes(const Graph& graph, const Node& node) {
+  const auto is_open = [&](ValueId id) {
+    return id != kOmitted && !graph.values[id].has_known_shape();
+  };
+  return total_bytes(graph,
+                     std::ranges::any_of(node.outputs, is_open) ? node.inputs : node.outputs);
+}
+
+int64_t constant_bytes(const Graph& graph, bool only_in_files = false) {
+  size_t bytes = 0;
+  for (const Value& value : graph.values) {
+    if (value.constant && (!only_in_files || value.constant->held() == nullptr))
+      bytes += value.constant->bytes();
+  }
+  return static_cast<int64_t>(bytes);
+}
+
+// Keeps account of the constants' size as nodes are chosen: each adds its results, and frees the
+// inputs of which it is the last reader.
+class Room {
+ public:
+  Room(const Graph& graph, int64_t ceiling)
+      : graph_(graph), readers_(graph.count_readers()), left_(ceiling - constant_bytes(graph)) {}
+
+  bool admit(const Node& node) {
+    Values freed;
+    for (const ValueId id : node.inputs) {
+      if (id != kOmitted && --readers_[id] == 0) freed.push_back(id);
+    }
+    const int64_t results = result_bytes(graph_, node);
+    const int64_t growth = results - total_bytes(graph_, freed);
+    if (growth <= left_ || results <= kShortBytes) {
+      left_ -= growth;
+      return true;
+    }
+    for (const ValueId id : node.inputs) {
+      if (id != kOmitted) ++readers_[id];
+    }
+    return false;
+  }
+
+ private:
+  const Graph& graph_;
+  std::vector<int> readers_;
+  int64_t left_;
+};
+
 // For each value, whether nothing reads it but QuantizeLinear nodes with constant parameters.
 std::vector<bool> only_quantized(const Graph& graph) {
   std::vector<int> others = graph.count_readers();
@@ -76,8 +135,10 @@ bool can_fold(const Graph& graph, const Node& node) {
 // The nodes that read only constants and each other. One that would take more memory than its
 // inputs, such as an Expand or a widening Cast of a weight, is left to the run. So is a
 // DequantizeLinear, from which a device learns that its weights are quantised, unless they are only
-// quantised again.
-std::vector<size_t> foldable_nodes(const Graph& graph, const std::vector<bool>& refused) {
+// quantised again, and whatever would take the constants past `ceiling` bytes.
+std::vector<size_t> foldable_nodes(const Graph& graph, const std::vector<bool>& refused,
+                                   int64_t ceiling) {
+  std::optional<Room> room;  // most graphs have nothing to fold
   std::vector<bool> known(graph.values.size());
   std::vector<bool> is_requantized;
   const auto is_worth_it = [&](const Node& node) {
@@ -98,6 +159,8 @@ std::vector<size_t> foldable_nodes(const Graph& graph, const std::vector<bool>& 
         !is_worth_it(node)) {
       continue;
     }
+    if (!room) room.emplace(graph, ceiling);
+    if (!room->admit(node)) continue;
     for (const ValueId output : node.outputs) {
       if (output != kOmitted) known[output] = true;
     }
@@ -142,16 +205,18 @@ std::optional<Values> compute(Graph& graph, Batch batch, const Calculator& calcu
 }
 
 // Gives the values that have become constants. A node that fails is left to the run, which may
-// never reach it. It is found by halving the batch, and `failed` remembers it by its outputs.
-Values fold_batch(Graph& graph, const Calculator& calculator, std::set<Values>& failed) {
+// never reach it. It is found by halving the batch, and `failed` remembers it.
+Values fold_batch(Graph& graph, const Calculator& calculator, Failures& failed, int64_t ceiling) {
   std::vector<bool> refused(graph.nodes.size());
-  for (size_t i = 0; i < refused.size(); ++i) refused[i] = failed.contains(graph.nodes[i].outputs);
-  std::vector<size_t> nodes = foldable_nodes(graph, refused);
+  for (size_t i = 0; i < refused.size(); ++i)
+    refused[i] = failed.nodes.contains(graph.nodes[i].outputs);
+  std::vector<size_t> nodes = foldable_nodes(graph, refused, ceiling);
   if (nodes.empty()) return {};
   const std::vector<bool> accepted = calculator.accepts(batch_of(graph, nodes).graph);
   for (size_t i = 0; i < nodes.size(); ++i) refused[nodes[i]] = !accepted[i];
 
-  for (nodes = foldable_nodes(graph, refused); !nodes.empty();) {
+  nodes = foldable_nodes(graph, refused, ceiling);
+  while (!nodes.empty() && failed.in_batches < kMaxFailures) {
     if (auto constants = compute(graph, batch_of(graph, nodes), calculator)) {
       for (const size_t i : nodes) {
         graph.retire(graph.nodes[i], Fate::folded);
@@ -163,9 +228,10 @@ Values fold_batch(Graph& graph, const Calculator& calculator, std::set<Values>& 
     if (nodes.size() > 1) {
       nodes.resize(nodes.size() / 2);
     } else {
-      failed.insert(graph.nodes[nodes[0]].outputs);
+      failed.nodes.insert(graph.nodes[nodes[0]].outputs);
       refused[nodes[0]] = true;
-      nodes = foldable_nodes(graph, refused);
+      ++failed.in_batches;
+      nodes = foldable_nodes(graph, refused, ceiling);
     }
   }
   return {};
@@ -174,10 +240,9 @@ Values fold_batch(Graph& graph, const Calculator& calculator, std::set<Values>& 
 // Folds a node whose results are as short as those that shapes wait for.
 std::optional<Values> fold_alone(Graph& graph, const Node& node, const Calculator& calculator,
                                  std::set<Values>& failed) {
-  constexpr int64_t kShortBytes = 4 << 10;
   const auto is_known = [&](ValueId id) { return id == kOmitted || graph.values[id].constant; };
   if (!std::ranges::all_of(node.inputs, is_known) || !can_fold(graph, node) ||
-      node.op == "DequantizeLinear" || total_bytes(graph, node.outputs) > kShortBytes ||
+      node.op == "DequantizeLinear" || result_bytes(graph, node) > kShortBytes ||
       failed.contains(node.outputs)) {
     return {};
   }
@@ -203,17 +268,20 @@ std::optional<Values> fold_alone(Graph& graph, const Node& node, const Calculato
 void fold(Graph& graph, const Calculator& calculator) {
   constexpr int kPlainRounds = 3;
   Views views;
-  std::set<Values> failed;
+  Failures failed;
   Values constants;
   remove_unused(graph);
+  const int64_t ceiling =
+      constant_bytes(graph) + constant_bytes(graph, /*only_in_files=*/true) + kMaxGrowth;
   for (int round = 0; round == 0 || !constants.empty(); ++round) {
     propagate(graph, constants, [&](const Node& node) {
       std::optional<Values> settled = settle(graph, node, views);
-      if (!settled && round >= kPlainRounds) settled = fold_alone(graph, node, calculator, failed);
+      if (!settled && round >= kPlainRounds)
+        settled = fold_alone(graph, node, calculator, failed.nodes);
       return settled;
     });
     remove_unused(graph);
-    constants = fold_batch(graph, calculator, failed);
+    constants = fold_batch(graph, calculator, failed, ceiling);
   }
 }
 

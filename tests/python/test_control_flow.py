@@ -87,6 +87,14 @@ def test_a_branch_need_not_fit_shapes_with_which_it_is_not_taken(caplog):
         yoke.Model(net.bytes(choose(net, flag, bad, bad)))
 
 
+def test_the_values_of_a_branch_that_does_not_fit_are_listed():
+    net = Net()
+    flag, x = net.input(False), net.input(net.random(2, 3))
+    model = net.model(choose(net, flag, lambda: net.MatMul(x, x), lambda: x))
+    product = model.graph.node[0].attribute[1].g.node[0].output[0]  # of then_branch
+    assert yoke.Model(model.SerializeToString()).value(product).type == "tensor(float)"
+
+
 def failing_gather(net):
     return net.Gather(net.random(3), net.Cast(net.Abs(np.float32([-7])), to=INT64), name="bad")
 

@@ -278,3 +278,16 @@ def test_tile_is_shape_arithmetic():
 def test_bad_input_names_the_node(given, symbolic):
     with pytest.raises(yoke.Error, match=f'node "{given[0]}0"'):
         run(given, symbolic)
+
+
+@pytest.mark.parametrize("given", [False, True], ids=["equal parts", "given sizes"])
+@pytest.mark.parametrize("length", [2199, "length"])
+def test_more_parts_than_a_device_is_shown(given, length):
+    net = Net()
+    x = net.input(net.random(2, 2199), ["rows", length])
+    sizes = [0, 3] + [2] * 1098 if given else [2] * 1099 + [1]
+    operands, attributes = ([sizes], {}) if given else ([], {"num_outputs": 1100})
+    parts = net.Split(x, *operands, outputs=1100, axis=-1, **attributes)
+    model = net.bytes(net.Concat(*parts[::-1], axis=-1))
+    expected = np.hstack(np.hsplit(net.feeds[x], np.cumsum(sizes)[:-1])[::-1])
+    assert_same(yoke.Session(model, devices="cpu").run(None, net.feeds), [expected])

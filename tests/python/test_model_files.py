@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 import yoke
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from nets import Net, assert_same, reference
 
@@ -76,6 +76,20 @@ def test_one_file_for_each_of_many_weights(tmp_path):
         ({"location": "../weights.bin"}, "not inside the model's folder"),
         ({"location": "a/../../weights.bin"}, "not inside the model's folder"),
         ({"location": "/weights.bin"}, "not inside the model's folder"),
+        ({"location": "./..//weights.bin"}, "not inside the model's folder"),
+        ({"location": "//weights.bin"}, "not inside the model's folder"),
+        ({"location": ".."}, "not inside the model's folder"),
+        ({"location": ""}, "not inside the model's folder"),
+        ({"location": "weights.bin\0"}, "contains NUL"),
+        ({"location": "..\0/weights.bin"}, "contains NUL"),
+        ({"location": "..\\weights.bin"}, "No such file"),
+        ({"location": "~/weights.bin"}, "No such file"),
+        ({"location": "file:weights.bin"}, "No such file"),
+        ({"location": "."}, "it is a folder"),
+        ({"location": "w" * 5000}, "name too long"),
+        ({"offset": str(2**64 - 1)}, "cut short"),
+        ({"offset": str(2**64)}, "not a number"),
+        ({"length": str(2**64 - 1)}, "need 4800 bytes"),
         ({"location": "gone.bin"}, r"gone\.bin: No such file"),
         ({"offset": "1000"}, "cut short"),
         ({"offset": "-1"}, "not a number"),
@@ -87,7 +101,49 @@ def test_bad_external_weights(change, message, tmp_path):
         yoke.Session(external(tmp_path, **change))
 
 
-def test_external_weights_need_a_path(tmp_path):
+@pytest.mark.parametrize("make", [os.mkfifo, lambda path: path.symlink_to(os.devnull)])
+def test_external_weights_in_a_pipe_or_a_device(make, tmp_path):
+    make(tmp_path / "special")
+    with pytest.raises(yoke.ModelError, match="not a regular file"):
+        yoke.Model(external(tmp_path, location="special"))
+
+
+def test_a_location_does_not_climb_out_of_a_linked_folder(tmp_path):
+    for name in ("model", "outside/inner"):
+        (tmp_path / name).mkdir(parents=True)
+    path = external(tmp_path / "model", location="link/../secret.bin")
+    (tmp_path / "model/link").symlink_to(tmp_path / "outside/inner")
+    (tmp_path / "outside/secret.bin").write_bytes(bytes(8000))
+    with pytest.raises(yoke.ModelError, match=r"model/secret\.bin: No such file"):
+        yoke.Model(path)
+
+
+@pytest.mark.parametrize("place", ["attribute", "body", "function", "sparse"])
+def test_every_kind_of_tensor_stays_inside_the_folder(place, tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "secret.bin").write_bytes(bytes(8))
+    secret = onnx.TensorProto(name="w", dims=[1], data_type=onnx.TensorProto.INT64)
+    secret.data_location = secret.EXTERNAL
+    secret.external_data.add(key="location", value="../secret.bin")
+    constant = helper.make_node("Constant", [], ["y"], value=secret)
+    net = Net()
+    model = net.model(net.Neg(net.input(True)))
+    if place == "attribute":
+        model.graph.node.append(constant)
+    elif place == "body":
+        branch = helper.make_graph([], "branch", [], [], [secret])
+        model.graph.node.append(helper.make_node("If", ["x0"], ["y"], then_branch=branch))
+    elif place == "function":
+        model.functions.append(helper.make_function("lib", "F", [], ["y"], [constant], []))
+    else:
+        model.graph.sparse_initializer.append(helper.make_sparse_tensor(secret, secret, [2]))
+    (tmp_path / "model/model.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(yoke.ModelError, match="not inside the model's folder"):
+        yoke.Model(tmp_path / "model/model.onnx")
+
+
+def test_external_weights_need_a_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(yoke.ModelError, match="from its path"):
         yoke.Session(external(tmp_path).read_bytes())
 
@@ -166,6 +222,22 @@ def test_nodes_out_of_order():
     assert_is_dense(yoke.Session(net.bytes(y)))
 
 
+ZERO = numpy_helper.from_array(np.array([0]))
+SPARSE = helper.make_sparse_tensor(ZERO, ZERO, [1])
+
+
+def map_of_a_captured_sequence(net, x):
+    first = helper.make_node("SequenceAt", [net.SequenceConstruct(x), "zero"], ["first"])
+    nodes = [helper.make_node("Constant", [], ["zero"], value_int=0), first]
+    results = [helper.make_empty_tensor_value_info("first")]
+    return net.SequenceMap(body=helper.make_graph(nodes, "body", [], results))
+
+
+def blocks_named_by_a_scalar(net, x):
+    sizes = {"K": 3, "N": 1, "block_size": 4, "domain": "com.microsoft"}
+    return net.MatMulNBits(x, np.uint8([1, 2]), 1.0, None, 0, **sizes)
+
+
 @pytest.mark.parametrize(
     ("graph", "message"),
     [
@@ -180,6 +252,14 @@ def test_nodes_out_of_order():
         (lambda n, x: n.Softmax(x, axis=2), "axis 2 is out of range"),
         (lambda n, x: n.Add(x, 1), "same type"),
         (lambda n, x: n.Cast(x, to=99), "element type 99"),
+        (lambda n, x: n.Add(x, g=helper.make_graph([], "g", [], n.inputs)), "cannot be a graph"),
+        (lambda n, x: n.Constant(value=n.inputs[0].type), "cannot be a type"),
+        (lambda n, x: n.ConstantOfShape([1], value=n.inputs[0].type), "cannot be a type"),
+        (lambda n, x: n.ConstantOfShape([1], value=SPARSE), "of an unsupported kind"),
+        (lambda n, x: n.Optional(type=onnx.TypeProto()), "dtype must be a type"),
+        (lambda n, x: n.LayerNormalization(x, x, outputs=2, stash_type=99)[1], "must be a type"),
+        (map_of_a_captured_sequence, "input 0 must be a sequence"),
+        (blocks_named_by_a_scalar, "too few axes"),
         (lambda n, x: n.Expand(x, [2**30, 2**20, 1, 1]), "over the limit"),
         (
             lambda n, x: n.MatMul(x, n.random(4, 5), name="fc"),
