@@ -1,0 +1,18 @@
+"""The seeds of the ONNX reader's fuzzing reach every operator."""
+
+import onnx
+import yoke
+
+from onnx_seeds import seeds
+
+
+def test_each_operator_has_a_seed_that_loads():
+    loaded = set()
+    for seed in seeds():
+        yoke.Model(seed)
+        for node in onnx.load_from_string(seed).graph.node:
+            loaded.add(f"{node.domain}.{node.op_type}".lstrip("."))
+    domains = ("", "ai", "com")  # other tests register operators of their own
+    assert {
+        op for op in yoke.operators() if op.partition(".")[0] in domains or "." not in op
+    } <= loaded
