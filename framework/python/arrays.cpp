@@ -150,6 +150,12 @@ nb::object to_array(nb::handle value, int requirements) {
                                       requirements, nullptr));
 }
 
+bool is_untyped(nb::handle value) {
+  PyObject* object = value.ptr();
+  return PyList_Check(object) || PyTuple_Check(object) || PyFloat_CheckExact(object) ||
+         PyLong_Check(object);
+}
+
 Tensor to_strings(PyArrayObject* array, Sizes shape, const std::string& name) {
   std::vector<std::string> texts;
   texts.reserve(PyArray_SIZE(array));
@@ -310,7 +316,9 @@ Datum Feeds::to_datum(nb::handle value, const std::string& name,
     return to_maps(value, *input);
   }
   if (container == Container::tensor || container == Container::optional) {
-    return to_tensor(value, name);
+    if (input == inputs.end() || !is_untyped(value)) return to_tensor(value, name);
+    const nb::object as_dtype = nb::module_::import_("yoke._lists").attr("as_dtype");
+    return to_tensor(as_dtype(value, numpy_dtype(input->type)), name);
   }
   Sequence sequence;
   for (const nb::handle item : value) sequence.push_back(to_tensor(item, name));

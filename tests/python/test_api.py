@@ -173,7 +173,7 @@ def test_threads_share_a_session(expected):
     ("names", "feeds", "message"),
     [
         (None, {"x": GRID.astype(np.float64)}, "float32.*float64"),
-        (None, {"x": GRID.tolist()}, "float32.*float64"),
+        (None, {"x": [1e39]}, "float32 cannot hold 1e"),
         (None, {"x": np.array([["a"]])}, 'input "x".*got string'),
         (None, {"x": GRID.astype(np.complex64)}, "complex64"),
         (None, {"x": None}, "got nothing"),
