@@ -291,6 +291,8 @@ std::string_view foreign_kind(Window& window) {
   const std::string_view head(window.at(0, length), length);
   if (head.starts_with("version https://git-lfs"))
     return "it is a Git LFS pointer; run git lfs pull";
+  if (head.find("ORTM") == 4)
+    return "it is in ONNX Runtime's .ort format; give the .onnx file that it was made from";
   if (head.starts_with("PK")) return "it is a zip archive, such as a PyTorch checkpoint";
   if (head.starts_with("\x1f\x8b")) return "it is compressed with gzip";
   if (head.starts_with("<")) return "it is HTML or XML";

@@ -195,6 +195,7 @@ def test_seeded_damage_never_crashes():
         (b"", "it is empty"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (b"PK\x03\x04" + bytes(40), "zip archive"),
+        (b"\x14\0\0\0ORTM" + bytes(40), r"ONNX Runtime's \.ort format"),
         (b"<!DOCTYPE html>", "HTML"),
         (b"\x89PNG\r\n\x1a\n" + bytes(40), "not an ONNX model"),
     ],
