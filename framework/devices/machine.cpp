@@ -56,6 +56,25 @@ Machine::Candidate candidate_of(const ListedDevice& listed) {
           .memory = is_bounded ? listed.memory_bytes : UINT64_MAX};
 }
 
+// What other runtimes call one.
+bool means_a_gpu(const std::string& name) {
+  return name.starts_with("gpu") || name.starts_with("cuda");
+}
+
+std::string gpu_advice(const std::vector<FoundPlugin>& plugins, const Cache* cache) {
+  for (const FoundPlugin& found : std::span(plugins).subspan(1)) {
+    try {
+      for (const ListedDevice& listed : survey(found, cache)) {
+        if (listed.kind == "gpu")
+          return fmt::format(" Did you mean \"{}\", the GPU {}?", listed.name, listed.description);
+      }
+    } catch (const DeviceError&) {
+      continue;  // `yoke devices` tells why
+    }
+  }
+  return " None of them finds a GPU here; `yoke devices` lists what they find.";
+}
+
 }  // namespace
 
 Machine::Machine(const Options& options, std::shared_ptr<CompiledFile> compiled)
@@ -136,8 +155,11 @@ Machine::Candidate Machine::opened(const DeviceChoice& choice) const {
       plugin = std::make_shared<const Plugin>(found, choice.options, services_);
     }
     if (!plugin) {
-      throw DeviceError(fmt::format("no plugin has that name; there are: {}.{}",
-                                    fmt::join(known, ", "), did_you_mean(plugin_of(name), known)));
+      const std::string advice = means_a_gpu(name) && !choice.optional
+                                     ? gpu_advice(plugins_, services_.cache.get())
+                                     : did_you_mean(plugin_of(name), known);
+      throw DeviceError(
+          fmt::format("no plugin has that name; there are: {}.{}", fmt::join(known, ", "), advice));
     }
     candidate = candidate_of(choose(plugin->list(), name, choice.match));
   } catch (const DeviceError& error) {

@@ -74,6 +74,7 @@ def test_transfers_are_listed(model):
         ({"sum": "opencl"}, ["cpu"], "`devices` allows only cpu"),
         ({}, ["cpu", "CPU:0"], "listed twice"),
         ({}, ["opncl"], 'no plugin has that name.*Did you mean "opencl"'),
+        ({}, ["GPU"], r'Did you mean "[\w:]+", the GPU|None of them finds a GPU'),
     ],
 )
 def test_mistakes(model, placement, devices, message):
