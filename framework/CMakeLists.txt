@@ -23,7 +23,8 @@ target_include_directories(yoke
 target_include_directories(yoke SYSTEM PRIVATE ${PROTOZERO_INCLUDE})
 target_link_libraries(yoke PRIVATE
   yoke::plugin_sdk yoke_static_guards Boost::headers fmt::fmt nlohmann_json::nlohmann_json yaml-cpp TBB::tbb
-  PkgConfig::libexif PkgConfig::stb PkgConfig::libzip PkgConfig::xxhash ${CMAKE_DL_LIBS})
+  PkgConfig::libexif PkgConfig::libjpeg PkgConfig::stb PkgConfig::libzip PkgConfig::xxhash
+  ${CMAKE_DL_LIBS})
 install(TARGETS yoke EXPORT yoke
   LIBRARY DESTINATION lib COMPONENT runtime NAMELINK_COMPONENT development)
 install(FILES ../configs/deployment.schema.json DESTINATION share/yoke COMPONENT runtime)

@@ -1,13 +1,16 @@
-// Decodes JPEG and PNG files with stb_image, and turns them upright with libexif.
+// Reads JPEG and PNG files, turns them upright with libexif, and fits them to an input.
 #include <fmt/core.h>
 #include <libexif/exif-data.h>
-#include <stb_image.h>
 
+#include <algorithm>
 #include <climits>
 #include <cstring>
 #include <fstream>
 #include <yoke/error.hpp>
 #include <yoke/image.hpp>
+#include <yoke/image_input.hpp>
+
+#include "formats/image_decoders.hpp"
 
 namespace yoke {
 namespace {
@@ -27,19 +30,6 @@ std::string read_file(const std::filesystem::path& path) {
   return bytes;
 }
 
-// A few bytes can claim any size, and the decoder fills in what a JPEG lacks.
-void check_size(const std::filesystem::path& path, std::span<const uint8_t> bytes) {
-  constexpr int64_t kMostMegapixels = 250;
-  int width = 0;
-  int height = 0;
-  int channels = 0;
-  stbi_info_from_memory(bytes.data(), static_cast<int>(bytes.size()), &width, &height, &channels);
-  if (int64_t{width} * height > kMostMegapixels * 1'000'000) {
-    fail(path, fmt::format("{} by {} pixels are over the limit of {} megapixels", width, height,
-                           kMostMegapixels));
-  }
-}
-
 // From 1, for upright, to 8.
 int exif_orientation(std::span<const uint8_t> jpeg) {
   const std::unique_ptr<ExifData, decltype(&exif_data_unref)> exif(
@@ -51,8 +41,12 @@ int exif_orientation(std::span<const uint8_t> jpeg) {
   return orientation >= 1 && orientation <= 8 ? orientation : 1;
 }
 
-Tensor upright(const uint8_t* stored, int64_t height, int64_t width, int64_t channels,
-               int orientation) {
+Tensor upright(const Tensor& decoded, int orientation) {
+  if (orientation == 1) return decoded;
+  const auto* stored = static_cast<const uint8_t*>(decoded.data());
+  const int64_t height = decoded.shape()[0];
+  const int64_t width = decoded.shape()[1];
+  const int64_t channels = decoded.shape()[2];
   const bool swaps = orientation >= 5;
   const bool flips_rows =
       orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
@@ -72,28 +66,71 @@ Tensor upright(const uint8_t* stored, int64_t height, int64_t width, int64_t cha
   return image;
 }
 
-}  // namespace
-
-Tensor load_image(const std::filesystem::path& path, int channels) {
+Tensor read_image(const std::filesystem::path& path, int channels,
+                  std::optional<int64_t> least_side) {
   if (channels != 1 && channels != 3 && channels != 4)
     fail(path, fmt::format("an image is read with 1, 3 or 4 channels, not {}", channels));
   const std::string file = read_file(path);
-  const bool is_jpeg = file.starts_with("\xff\xd8\xff");
-  if (!is_jpeg && !file.starts_with("\x89PNG")) fail(path, "not a JPEG or PNG file");
   const std::span bytes(reinterpret_cast<const uint8_t*>(file.data()), file.size());
-  check_size(path, bytes);
-  int width = 0;
-  int height = 0;
-  int stored_channels = 0;
-  const std::unique_ptr<uint8_t, decltype(&stbi_image_free)> pixels(
-      stbi_load_from_memory(bytes.data(), static_cast<int>(bytes.size()), &width, &height,
-                            &stored_channels, channels),
-      stbi_image_free);
-  if (!pixels) {
-    const char* reason = stbi_failure_reason();
-    fail(path, fmt::format("cannot decode it: {}", reason != nullptr ? reason : "it is damaged"));
+  try {
+    if (file.starts_with("\x89PNG")) return decode_png(bytes, channels);
+    if (file.starts_with("\xff\xd8\xff"))
+      return upright(decode_jpeg(bytes, channels, least_side), exif_orientation(bytes));
+  } catch (const InputError& error) {
+    fail(path, error.what());
   }
-  return upright(pixels.get(), height, width, channels, is_jpeg ? exif_orientation(bytes) : 1);
+  fail(path, "not a JPEG or PNG file");
+}
+
+std::optional<int64_t> fixed_size(const Shape& shape, size_t axis) {
+  if (axis >= shape.rank().value_or(0)) return {};
+  const auto* size = std::get_if<int64_t>(&(*shape)[axis]);
+  return size != nullptr ? std::optional(*size) : std::nullopt;
+}
+
+// The model's longer side, if preprocessing has freed the input's height and width.
+std::optional<int64_t> resized_side(const ValueInfo& input) {
+  int64_t side = 1;
+  for (const char letter : {'H', 'W'}) {
+    const auto own = fixed_size(input.original_shape, input.original_layout.find(letter));
+    if (!own || fixed_size(input.shape, input.layout.find(letter))) return {};
+    side = std::max(side, *own);
+  }
+  return side;
+}
+
+}  // namespace
+
+Tensor load_image(const std::filesystem::path& path, int channels) {
+  return read_image(path, channels, {});
+}
+
+ImageInput::ImageInput(const ValueInfo& input) : least_side_(resized_side(input)) {
+  const size_t rank = input.shape.rank().value_or(0);
+  const int64_t channels = fixed_size(input.shape, rank - 1).value_or(channels_);
+  if (input.type != DataType::uint8 || (rank != 3 && rank != 4) || channels > 4 ||
+      (!input.layout.empty() && !input.layout.ends_with("HWC"))) {
+    throw InputError(fmt::format(
+        "an image is uint8 with its channels last, but input \"{0}\" is {1}. Add --preprocess "
+        "'{0}={{type: uint8, layout: NHWC, resize: linear}}' with the model's mean and scale.",
+        input.name, to_string(input)));
+  }
+  channels_ = static_cast<int>(channels);
+  has_batch_ = rank == 4;
+}
+
+Tensor ImageInput::load(const std::filesystem::path& path) const {
+  return batched(read_image(path, channels_, {}));
+}
+
+Tensor ImageInput::load_reduced(const std::filesystem::path& path) const {
+  return batched(read_image(path, channels_, least_side_));
+}
+
+Tensor ImageInput::batched(const Tensor& image) const {
+  Sizes shape = image.shape();
+  if (has_batch_) shape.insert(shape.begin(), 1);
+  return image.reshape(shape);
 }
 
 }  // namespace yoke

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <set>
 #include <yoke/image.hpp>
+#include <yoke/image_input.hpp>
 #include <yoke/log.hpp>
 #include <yoke/npy.hpp>
 
@@ -25,6 +26,16 @@ bool has_ending(const fs::path& path, std::initializer_list<const char*> endings
 }
 
 bool is_image(const fs::path& path) { return has_ending(path, {".jpg", ".jpeg", ".png"}); }
+
+bool is_other_image(const fs::path& path) {
+  return has_ending(path, {".avif", ".bmp", ".gif", ".heic", ".heif", ".tif", ".tiff", ".webp"});
+}
+
+// Beside the inputs of ONNX's test data lie its outputs.
+bool is_input(const fs::path& file) {
+  if (has_ending(file, {".pb"})) return file.filename().native().starts_with("input");
+  return is_image(file) || has_ending(file, {".npy", ".npz"});
+}
 
 // ONNX's test data numbers the inputs: input_0.pb, input_1.pb.
 const ValueInfo* input_named_by(const fs::path& path, const std::vector<ValueInfo>& wanted) {
@@ -49,25 +60,11 @@ std::string input_for(const fs::path& path, const std::vector<ValueInfo>& wanted
                                path.string(), names_of(wanted)));
 }
 
-// With as many channels as the input has, and as a batch of one if it has that axis.
 Tensor image_for(const std::string& name, const fs::path& path,
                  const std::vector<ValueInfo>& wanted) {
   const auto input = std::ranges::find(wanted, name, &ValueInfo::name);
   if (input == wanted.end()) return load_image(path);  // the run says what inputs there are
-  const size_t rank = input->shape.rank().value_or(0);
-  const auto* fixed = rank > 0 ? std::get_if<int64_t>(&input->shape->back()) : nullptr;
-  const int64_t channels = fixed != nullptr ? *fixed : 3;
-  if (input->type != DataType::uint8 || (rank != 3 && rank != 4) || channels > 4 ||
-      (!input->layout.empty() && !input->layout.ends_with("HWC"))) {
-    throw InputError(fmt::format(
-        "{0}: an image is uint8 with its channels last, but input \"{1}\" is {2}. Add --preprocess "
-        "'{1}={{type: uint8, layout: NHWC, resize: linear}}' with the model's mean and scale.",
-        path.string(), name, to_string(*input)));
-  }
-  const Tensor image = load_image(path, static_cast<int>(channels));
-  Sizes shape = image.shape();
-  if (rank == 4) shape.insert(shape.begin(), 1);
-  return image.reshape(shape);
+  return ImageInput(*input).load(path);
 }
 
 Tensor load_onnx_tensor(const fs::path& path) {
@@ -82,8 +79,30 @@ Tensor load_onnx_tensor(const fs::path& path) {
 
 class Search {
  public:
-  explicit Search(const std::vector<ValueInfo>& inputs) : inputs_(inputs) {}
+  Search(const std::vector<ValueInfo>& inputs, bool (*is_wanted)(const fs::path&))
+      : inputs_(inputs), is_wanted_(is_wanted) {}
 
+  // `expected` ends the error for a folder that has none.
+  std::vector<SampleFiles> find(const fs::path& path, std::string_view expected) {
+    try {
+      fs::is_regular_file(path) ? add_whole(path) : enter(path);
+    } catch (const fs::filesystem_error& error) {
+      throw InputError(fmt::format("{}: cannot read samples from it: {}", error.path1().string(),
+                                   error.code().message()));
+    }
+    if (samples_.empty()) {
+      throw InputError(
+          fmt::format("{}: it holds no samples. Expected {} files.", path.string(), expected));
+    }
+    if (!unread_images_.empty()) {
+      log(LogLevel::warning,
+          fmt::format("only JPEG and PNG images are read, which leaves out {}, such as {}",
+                      unread_images_.size(), unread_images_[0].string()));
+    }
+    return std::move(samples_);
+  }
+
+ private:
   void enter(const fs::path& folder) {
     if (!entered_.insert(fs::canonical(folder)).second) return;  // links may lead in a circle
     std::vector<fs::path> entries(fs::directory_iterator(folder), fs::directory_iterator{});
@@ -96,16 +115,15 @@ class Search {
       if (name.starts_with('.') || name == "__MACOSX") continue;
       if (std::error_code broken; fs::is_directory(entry, broken)) {
         enter(entry);
-      } else if (!is_input(entry)) {
-        if (has_ending(entry, {".bmp", ".gif", ".heic", ".tif", ".tiff", ".webp"}))
-          unread_images.push_back(entry);
+      } else if (!is_wanted_(entry)) {
+        if (is_other_image(entry)) unread_images_.push_back(entry);
       } else if (inputs_.size() > 1 && input_named_by(entry, inputs_) != nullptr) {
         together.files.push_back(entry);
       } else {
         add_whole(entry);
       }
     }
-    if (!together.files.empty()) samples.push_back(std::move(together));
+    if (!together.files.empty()) samples_.push_back(std::move(together));
   }
 
   void add_whole(const fs::path& file) {
@@ -115,20 +133,13 @@ class Search {
           "file, or as a folder of files that are named after the inputs.",
           file.string(), names_of(inputs_)));
     }
-    samples.push_back({file, {file}});
-  }
-
-  std::vector<SampleFiles> samples;
-  std::vector<fs::path> unread_images;
-
- private:
-  // Beside the inputs of ONNX's test data lie its outputs.
-  static bool is_input(const fs::path& file) {
-    if (has_ending(file, {".pb"})) return file.filename().native().starts_with("input");
-    return is_image(file) || has_ending(file, {".npy", ".npz"});
+    samples_.push_back({file, {file}});
   }
 
   const std::vector<ValueInfo>& inputs_;
+  bool (*is_wanted_)(const fs::path&);
+  std::vector<SampleFiles> samples_;
+  std::vector<fs::path> unread_images_;
   std::set<fs::path> entered_;
 };
 
@@ -138,7 +149,7 @@ Tensors load_inputs(const fs::path& file, const std::vector<ValueInfo>& inputs,
                     const std::optional<std::string>& name) {
   const auto input = [&] { return name ? *name : input_for(file, inputs); };
   const auto whole = [&](const Tensor& tensor) { return Tensors{{input(), tensor}}; };
-  if (is_image(file)) return whole(image_for(input(), file, inputs));
+  if (is_image(file) || is_other_image(file)) return whole(image_for(input(), file, inputs));
   if (has_ending(file, {".pb"})) return whole(load_onnx_tensor(file));
   if (!has_ending(file, {".npz"})) return whole(load_npy(file));
   Tensors archive = load_npz(file);
@@ -150,24 +161,14 @@ Tensors load_inputs(const fs::path& file, const std::vector<ValueInfo>& inputs,
 }
 
 std::vector<SampleFiles> find_samples(const fs::path& path, const std::vector<ValueInfo>& inputs) {
-  Search search(inputs);
-  try {
-    fs::is_regular_file(path) ? search.add_whole(path) : search.enter(path);
-  } catch (const fs::filesystem_error& error) {
-    throw InputError(fmt::format("{}: cannot read samples from it: {}", error.path1().string(),
-                                 error.code().message()));
-  }
-  if (search.samples.empty()) {
-    throw InputError(
-        fmt::format("{}: it holds no samples. Expected .npz, .npy, .jpg, .png or input_N.pb files.",
-                    path.string()));
-  }
-  if (const auto& unread = search.unread_images; !unread.empty()) {
-    log(LogLevel::warning,
-        fmt::format("only JPEG and PNG images are read, which leaves out {}, such as {}",
-                    unread.size(), unread[0].string()));
-  }
-  return std::move(search.samples);
+  return Search(inputs, is_input).find(path, ".npz, .npy, .jpg, .png or input_N.pb");
+}
+
+std::vector<fs::path> find_images(const fs::path& folder) {
+  const std::vector<SampleFiles> found = Search({}, is_image).find(folder, ".jpg or .png");
+  std::vector<fs::path> paths(found.size());
+  std::ranges::transform(found, paths.begin(), &SampleFiles::path);
+  return paths;
 }
 
 }  // namespace yoke

@@ -1,12 +1,14 @@
 """Steps in front of an input, and images as inputs, against numpy, Pillow and ONNX Runtime."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
 import yoke
 from PIL import Image, ImageOps
 
-from command import launch, succeed
+from command import fail, launch, succeed
 from nets import assert_same, checked_run
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (2, 9, 14, 3), np.uint8)
@@ -120,6 +122,54 @@ def test_jpeg_is_turned_upright(tmp_path, orientation):
     np.testing.assert_allclose(run_image(tmp_path, "a.JPG", 1)[..., 0], expected, atol=2)
 
 
+@pytest.mark.parametrize(
+    ("mode", "channels", "settings"),
+    [
+        ("RGB", 3, {}),
+        ("RGB", 4, {"progressive": True}),
+        ("RGB", 1, {"subsampling": 0}),
+        ("L", 3, {}),
+        ("CMYK", 3, {}),
+        ("CMYK", 1, {}),
+    ],
+)
+def test_jpeg(tmp_path, mode, channels, settings):
+    Image.fromarray(PIXELS[0] // 2 + 64).convert(mode).save(tmp_path / "a.jpg", **settings)
+    with Image.open(tmp_path / "a.jpg") as image:
+        expected = np.atleast_3d(image.convert({1: "L", 3: "RGB", 4: "RGBA"}[channels]))
+    np.testing.assert_allclose(run_image(tmp_path, "a.jpg", channels), expected, atol=1)
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_no_pixel_of_a_jpeg_is_made_up(tmp_path, progressive):
+    path = tmp_path / "a.jpg"
+    Image.fromarray(np.tile(PIXELS[0], (4, 4, 1))).save(path, progressive=progressive)
+    whole, expected = path.read_bytes(), run_image(tmp_path, "a.jpg")
+    # Stray bytes between segments, and what phones append, do no harm. Nor does a missing end.
+    path.write_bytes(whole.replace(b"\xff\xdb", b"\0\0\xff\xdb", 1) + b"more")
+    np.testing.assert_array_equal(run_image(tmp_path, "a.jpg"), expected)
+    if not progressive:
+        path.write_bytes(whole[:-2])
+        np.testing.assert_array_equal(run_image(tmp_path, "a.jpg"), expected)
+
+    last_scan = whole.rindex(b"\xff\xda")
+    for end in 30, last_scan, len(whole) - 20:
+        path.write_bytes(whole[:end])
+        assert "it is cut short" in fail("run", tmp_path / "d.yaml", path)
+    path.write_bytes(whole[:-40] + whole[-2:])
+    assert "Corrupt JPEG data" in fail("run", tmp_path / "d.yaml", path)
+
+
+def test_a_jpeg_of_endless_scans(tmp_path):
+    path = tmp_path / "a.jpg"
+    Image.fromarray(PIXELS[0]).save(path, progressive=True)
+    run_image(tmp_path, "a.jpg")
+    whole = path.read_bytes()
+    scan = re.search(rb"\xff\xda.*?(?=\xff\xc4)", whole, re.DOTALL)[0]
+    path.write_bytes(whole.replace(scan, scan * 200))
+    assert "over 100 scans" in fail("run", tmp_path / "d.yaml", path)
+
+
 def test_bad_images(tmp_path):
     model, image = tmp_path / "m.onnx", tmp_path / "a.png"
     identity().save(model)
@@ -131,3 +181,4 @@ def test_bad_images(tmp_path):
     assert "cannot decode" in launch("run", model, image, *flags).stderr
     image.write_bytes(b"GIF89a")
     assert "not a JPEG or PNG" in launch("run", model, image, *flags).stderr
+    assert "not a JPEG or PNG" in fail("run", model, image.rename(tmp_path / "a.gif"), *flags)
