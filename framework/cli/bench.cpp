@@ -5,7 +5,6 @@
 #include <boost/algorithm/string/case_conv.hpp>
 #include <fstream>
 #include <numeric>
-#include <thread>
 #include <yoke/text_file.hpp>
 #include <yoke/yoke.hpp>
 
@@ -106,8 +105,7 @@ std::vector<Contender> rivals_of(const Options& options, const std::vector<Devic
 std::optional<size_t> requests_in_flight(const Request& request, const Options& options) {
   if (request.concurrency) return *request.concurrency;
   if (options.goal != Goal::throughput) return {};
-  const size_t cores = options.threads > 0 ? options.threads : std::thread::hardware_concurrency();
-  return 2 * (cores + std::max<size_t>(options.devices.size(), 1));
+  return 2 * (thread_count(options) + std::max<size_t>(options.devices.size(), 1));
 }
 
 // Concurrent requests may each need working memory and programs of their own.

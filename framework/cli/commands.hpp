@@ -9,6 +9,7 @@ void devices_command(const Request& request);
 void inspect_command(const Request& request);
 void explain_command(const Request& request);
 void run_command(const Request& request);
+void classify_command(const Request& request);
 void compile_command(const Request& request);
 void cache_command(const Request& request);
 void quantize_command(const Request& request);

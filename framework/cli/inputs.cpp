@@ -104,6 +104,11 @@ Tensors read_inputs(const std::vector<std::string>& arguments, const Model& mode
   std::set<std::string> names;
   for (const std::string& argument : arguments) {
     const InputFile file(argument);
+    if (std::error_code absent; std::filesystem::is_directory(file.path, absent)) {
+      throw InputError(fmt::format(
+          "{}: expected a file, got a folder. `yoke classify` takes a folder of pictures.",
+          file.path.string()));
+    }
     for (const auto& [name, value] : load_inputs(file.path, wanted, file.name)) {
       if (!names.insert(name).second) {
         throw InputError(fmt::format("{}: input \"{}\" is given twice", file.path.string(), name));

@@ -131,6 +131,21 @@ void add_trace(CLI::App& command, Request& request) {
       ->type_name("FILE");
 }
 
+void add_classify(CLI::App& app, Request& request) {
+  CLI::App& command = add_command(app, "classify", "Show the best classes of many pictures",
+                                  classify_command, request);
+  ClassifyFlags& flags = request.classify;
+  command.add_option("pictures", request.inputs, "JPEG and PNG files, or folders of them")
+      ->type_name("PATH")
+      ->required();
+  command.add_option("--labels", flags.labels, "The name of a class on each line")
+      ->type_name("FILE");
+  command.add_option("--top", flags.top, "Show this many classes")
+      ->check(at_least(1))
+      ->capture_default_str();
+  command.add_flag("--softmax", flags.softmax, "Turn logits into probabilities");
+}
+
 void add_quantize(CLI::App& app, Request& request) {
   CLI::App& command = add_command(app, "quantize", "Write a model in 8 bits, as standard QDQ ONNX",
                                   quantize_command, request);
@@ -197,6 +212,7 @@ void define_commands(CLI::App& app, Request& request) {
   run.add_option("-o,--output", request.output, "A .npz file, or .npy for a single output")
       ->type_name("FILE");
   add_trace(run, request);
+  add_classify(app, request);
 
   add_command(app, "compile", "Write a model, its options and its programs to one file",
               compile_command, request)

@@ -24,10 +24,17 @@ struct QuantizeFlags {
   int bits = 4, block = 32;
 };
 
+struct ClassifyFlags {
+  std::optional<std::string> labels;
+  int top = 1;
+  bool softmax = false;
+};
+
 struct Request {
   std::string target;  // a model or a deployment file
   OptionFlags flags;
   QuantizeFlags quantize;
+  ClassifyFlags classify;
   bool json = false;
   bool verbose = false;
   bool clear = false;
@@ -51,5 +58,7 @@ Deployment deploy(const Request& request);
 const std::filesystem::path& model_path(const Deployment& deployment, const Request& request);
 // The model with the option `preprocess` moved into it, so that its inputs are those of a run.
 Model load_model(Deployment& deployment, const Request& request);
+// The option `threads`, or else the cores that this process may run on.
+size_t thread_count(const Options& options);
 
 }  // namespace yoke::cli
