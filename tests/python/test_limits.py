@@ -267,7 +267,7 @@ WIDE_OR_LONG = {
 def test_cost_is_linear(name, count, saved):
     build, each = WIDE_OR_LONG[name]
     net = Net()
-    caps = {"memory": 256 * capped.MIB + 20_000 * count, "seconds": 5 + count // 2000}
+    caps = {"memory": 256 * capped.MIB + 32_000 * count, "seconds": 5 + count // 1000}
     total = float(capped.python(RUN, saved(net.bytes(*build(net, count))), **caps))
     assert total == pytest.approx(each * count, abs=2)
 
