@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <fstream>
 #include <random>
 
@@ -15,6 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uint64_t kMaxMessageBytes = INT32_MAX;  // protobuf's limit
+constexpr size_t kSpareDigits = 8;
 
 void check_size(const Encoded& message) {
   if (message.size() <= kMaxMessageBytes) return;
@@ -48,6 +50,22 @@ void write_pair(const Model::State& model, const fs::path& path, const fs::path&
   write_file(path, encoded.message, model.files);
 }
 
+// Whether the model came from a file besides `path` that is still there, and needs `data`.
+bool is_anothers(const fs::path& data, const ModelFiles& files, const fs::path& path) {
+  std::error_code ignored;
+  const auto is_data = [&](const auto& file) {
+    return fs::equivalent(file.second->path(), data, ignored);
+  };
+  const fs::path& origin = files.model->path();
+  return std::ranges::any_of(files.external, is_data) && fs::exists(origin, ignored) &&
+         !fs::equivalent(origin, path, ignored);
+}
+
+bool is_spare(std::string_view name, std::string_view stem) {
+  return name.starts_with(stem) && name.size() == stem.size() + kSpareDigits &&
+         name.find_first_not_of("0123456789abcdef", stem.size()) == std::string_view::npos;
+}
+
 }  // namespace
 
 void save_onnx(const Model::State& model, const fs::path& path, Weights weights) {
@@ -60,15 +78,11 @@ void save_onnx(const Model::State& model, const fs::path& path, Weights weights)
     if (whole.size() <= kMaxMessageBytes) return write_file(path, whole, model.files);
   }
   const fs::path data = path.native() + ".data";
-  std::error_code ignored;
-  const fs::path& origin = model.files.model->path();
-  for (const auto& file : model.files.external) {
-    if (fs::equivalent(file.second->path(), data, ignored) && fs::exists(origin, ignored) &&
-        !fs::equivalent(origin, path, ignored)) {
-      throw InputError(fmt::format("{}: cannot write it: it holds the weights of {}", data.string(),
-                                   origin.string()));
-    }
+  if (is_anothers(data, model.files, path)) {
+    throw InputError(fmt::format("{}: cannot write it: it holds the weights of {}", data.string(),
+                                 model.files.model->path().string()));
   }
+  std::error_code ignored;
   if (!fs::exists(path, ignored) || !fs::exists(data, ignored))
     return write_pair(model, path, data);
 
@@ -76,12 +90,14 @@ void save_onnx(const Model::State& model, const fs::path& path, Weights weights)
   // name, which frees the usual one; at every moment it names weights that are its own.
   const std::string stem = path.filename().native() + ".yoke-spare-";
   const fs::path folder = fs::absolute(path).parent_path();
-  const fs::path spare = folder / fmt::format("{}{:08x}", stem, std::random_device()());
+  const fs::path spare =
+      folder / fmt::format("{}{:0{}x}", stem, std::random_device()(), kSpareDigits);
   write_pair(model, path, spare);
   // Those of saves that were killed, or ran out of room.
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    if (entry.path().filename().native().starts_with(stem) && entry.path() != spare)
-      fs::remove(entry.path(), ignored);
+    const fs::path& file = entry.path();
+    if (file == spare || !is_spare(file.filename().native(), stem)) continue;
+    if (!is_anothers(file, model.files, path)) fs::remove(file, ignored);
   }
   write_pair(model, path, data);
   fs::remove(spare, ignored);

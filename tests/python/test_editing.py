@@ -287,6 +287,22 @@ def test_another_files_weights_are_not_replaced(tmp_path):
         model.save(tmp_path / "m.onnx")
 
 
+def test_only_abandoned_spares_are_removed(tmp_path):
+    """A killed save may leave a model that names a spare, and its user may copy either."""
+    path, old = tmp_path / "m.onnx", tmp_path / "old.onnx"
+    layer().save(path, "beside")
+    named, abandoned = "m.onnx.yoke-spare-0123abcd", "m.onnx.yoke-spare-4567cdef"
+    onnx.save(onnx.load(path), old, save_as_external_data=True, location=named, size_threshold=0)
+    copies = [named + ".bak", "m.onnx.yoke-spare-my-notes"]
+    for name in (abandoned, *copies):
+        (tmp_path / name).touch()
+    Model(old).save(path)
+    assert set(os.listdir(tmp_path)) == {"m.onnx", "m.onnx.data", "old.onnx", named, *copies}
+    Model(old.rename(path)).save(path)
+    assert set(os.listdir(tmp_path)) == {"m.onnx", "m.onnx.data", *copies}
+    assert_same(reference(path, {"x": X}), [leaky(X @ W)])
+
+
 def test_over_two_gigabytes_cannot_be_inside(tmp_path):
     proto = parse("g () => (float[] w) {}")
     weights = proto.graph.initializer.add(name="w", data_type=1, dims=[1 << 29], data_location=1)
