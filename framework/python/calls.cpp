@@ -8,6 +8,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <new>
 #include <string>
 #include <utility>
 #include <vector>
@@ -70,8 +71,10 @@ void define_errors(nb::module_& module) {
 }
 
 void capture_logs() {
-  static std::mutex& mutex = inbox->mutex;
-  pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+  // A child starts with an empty one. A fork must not hold its mutex, since it then waits for locks
+  // of libyoke under which a plugin may log.
+  static Inbox* const inherited = inbox.get();
+  pthread_atfork(nullptr, nullptr, [] { new (inherited) Inbox; });
   set_log_handler([kept = inbox](LogLevel level, std::string_view message) {
     const std::lock_guard lock(kept->mutex);
     kept->messages.emplace_back(level, message);

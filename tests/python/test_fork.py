@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from bench.scheduler.simulated import Simulated
 from confined import python
 from nets import Net, reference
 
@@ -117,3 +118,24 @@ def test_while_another_thread_compiles_for_the_same_session():
     assert shape(1) == (2, 1)
     """
     assert "forked" in python(PRELUDE + code)
+
+
+def test_the_child_leaves_its_parents_log_alone(tmp_path):
+    """A run's messages wait for its end. The child neither needs their lock nor repeats them."""
+    Simulated(tmp_path, "sim", emulated=True, fault_at="run", fault="lost")
+    code = """
+    import logging
+    logging.basicConfig(stream=sys.stdout)
+    def kernel(x):
+        in_a_child(lambda: check(start()))
+        return x
+    yoke.register_operator("test.Fork", kernel=kernel, infer=lambda shape: shape)
+    model = yoke.Model.empty()
+    model.add_input("x", "float32", list(x.shape))
+    model.add_node(yoke.Node("Relu", ["x"], ["y"]))
+    model.add_node(yoke.Node("test.Fork", ["y"], ["z"]))
+    model.add_output("z")
+    options = {"plugins": ["."], "devices": ["sim", "cpu"], "strategy": "first_accepts"}
+    yoke.Session(model, **options).run(None, {"x": x})
+    """
+    assert python(PRELUDE + code).count("planned again") == 1
