@@ -70,7 +70,7 @@ def _expect_values(column: pa.Array | pa.ChunkedArray) -> None:
 
 
 def _cast(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Python's numbers become 64-bit columns. A float may be rounded, and nothing else changes."""
+    """Python's numbers become 64-bit columns. Only a cast to a float may round them."""
     is_text = array.dtype.kind in "OSUT"
     if array.dtype == dtype or (is_text and dtype.kind == "O"):
         return array

@@ -33,6 +33,9 @@ _KINDS = {
 }
 # Of other extensions. To ignore one would be to answer another question.
 _UNSUPPORTED = ("classification", "shared_memory_region")
+# An empty tensor takes no bytes, so the limit on a body does not bound what a model makes of its
+# other sizes.
+_MOST_BESIDE_ZERO = 1 << 24
 
 T = TypeVar("T")
 
@@ -172,10 +175,12 @@ def _read_tensor(entry: Mapping[str, Any], binary: memoryview) -> tuple[NDArray[
         flat, binary = _from_binary(binary[:size], datatype), binary[size:]
     if flat.size != math.prod(shape):
         raise InputError(f"the shape {shape} has {math.prod(shape)} elements, got {flat.size}")
-    try:
-        return flat.reshape(shape), binary
-    except ValueError:
-        raise InputError(f"the shape {shape} is too large") from None
+    if flat.size == 0 and math.prod(filter(None, shape)) > _MOST_BESIDE_ZERO:
+        raise InputError(
+            f"the shape {shape} is too large: the sizes beside its 0 may multiply to at most "
+            f"{_MOST_BESIDE_ZERO}"
+        )
+    return flat.reshape(shape), binary
 
 
 def _flatten(data: list[Any], shape: Sequence[int]) -> list[Any]:
