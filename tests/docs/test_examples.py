@@ -36,7 +36,7 @@ def pages_of(some):
 def call(*command, cwd):
     """Leaves no process behind. pytest shows the output of one that fails."""
     paths = [BUILD / "bin", Path(sys.executable).parent, os.environ["PATH"]]
-    env = os.environ | {"PATH": os.pathsep.join(map(str, paths)), "ORT_DISABLE_TELEMETRY": "1"}
+    env = os.environ | {"PATH": os.pathsep.join(map(str, paths))}
     with subprocess.Popen(
         command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, start_new_session=True
     ) as process:
