@@ -1,4 +1,4 @@
-// The normal form of symbolic integers, and its simplifications.
+// The normal form of symbolic integers, and all that looks inside it.
 #include "tensor/dim.hpp"
 
 #include <fmt/format.h>
@@ -8,14 +8,46 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <boost/container/small_vector.hpp>
 #include <cmath>
-
-#include "tensor/polynomial.hpp"
+#include <set>
 
 namespace yoke {
 namespace {
 
-using namespace polynomial;
+// Expressions share their parts, so comparing them as trees could take exponential time. Each
+// carries a 128-bit digest of its structure instead.
+using Digest = std::array<uint64_t, 2>;
+
+// Nearly all expressions are short, and then take one allocation.
+template <class T, size_t usual>
+using List = boost::container::small_vector<T, usual>;
+
+// Bounds on a value. Doubles are exact for all sizes that can exist.
+struct Interval {
+  double low, high;
+};
+
+enum class Kind { symbol, quotient, minimum, maximum, broadcast, scaled, size };
+
+// A factor that is not itself a polynomial.
+struct Atom {
+  Kind kind;
+  Dim a, b;  // a symbol has its index in `a`; a scaled size has its factor's bits in `b`
+  std::string name;
+  Interval bounds;
+  Digest digest;
+  int depth;
+};
+
+using Factors = List<std::shared_ptr<const Atom>, 2>;  // ordered by digest
+
+// NOLINTNEXTLINE(bugprone-exception-escape): a moved list fits its equal without allocating
+struct Term {
+  Factors factors;  // none for the constant term
+  int64_t coefficient;
+};
+using Terms = List<Term, 2>;
 using Words = List<uint64_t, 16>;
 
 Digest digest_of(const Words& words) {
@@ -68,6 +100,13 @@ int64_t divide(int64_t a, int64_t b) {
 }
 
 }  // namespace
+
+struct Dim::Sum {
+  Terms terms;  // in order, each with other factors, and without the constant one
+  Interval bounds{0, 0};
+  Digest digest{};
+  int depth = 0;
+};
 
 struct Algebra {
   static Terms terms(const Dim& dim) {
@@ -378,6 +417,79 @@ Dim as_size(const Dim& size) {
     return size;
   }
   return Algebra::atom(Kind::size, size, 0, {0, std::max(range.high, 0.0)});
+}
+
+template <class Number>
+Number Substitution<Number>::operator()(const Dim& dim) {
+  const auto give = [](const Dim& result) -> Number {
+    if constexpr (std::is_same_v<Number, Dim>) {
+      return result;
+    } else {
+      return result.value();
+    }
+  };
+  if (dim.is_static()) return give(dim);
+  if (const auto found = known_.find(dim); found != known_.end()) return give(found->second);
+  const auto value_of = [this](const Atom& atom) -> Dim {
+    const Dim a = (*this)(atom.a);
+    const Dim b = (*this)(atom.b);
+    if (a.is_unknown() || b.is_unknown()) return Dim::unknown();
+    switch (atom.kind) {
+      case Kind::symbol:
+        return symbol_(static_cast<int>(a.value()));
+      case Kind::quotient:
+        return floor_div(a, b);
+      case Kind::minimum:
+        return min(a, b);
+      case Kind::maximum:
+        return max(a, b);
+      case Kind::broadcast:
+        return broadcast(a, b);
+      case Kind::scaled:
+        return scaled(a, std::bit_cast<float>(static_cast<int32_t>(b.value())));
+      case Kind::size:
+        break;
+    }
+    return as_size(a);
+  };
+  Dim sum = dim.constant_;
+  for (const auto& [factors, coefficient] : dim.sum_->terms) {
+    Dim term = coefficient;
+    for (const auto& atom : factors) {
+      const Dim factor = value_of(*atom);
+      if (factor.is_unknown()) return give(known_[dim] = factor);
+      term = term * factor;
+    }
+    sum = sum + term;
+  }
+  return give(known_[dim] = sum);
+}
+
+template <class Number>
+std::vector<Number> Substitution<Number>::operator()(const Dims& dims) {
+  std::vector<Number> values;
+  values.reserve(dims.size());
+  for (const Dim& dim : dims) values.push_back((*this)(dim));
+  return values;
+}
+
+template class Substitution<int64_t>;
+template class Substitution<Dim>;
+
+std::vector<int> symbols_in(Dims dims) {
+  std::set<int> found;
+  for (std::set<Digest> seen; !dims.empty();) {
+    const Dim dim = std::move(dims.back());
+    dims.pop_back();
+    if (dim.is_static() || dim.is_unknown() || !seen.insert(dim.sum_->digest).second) continue;
+    for (const auto& term : dim.sum_->terms) {
+      for (const auto& atom : term.factors) {
+        if (atom->kind == Kind::symbol) found.insert(static_cast<int>(atom->a.value()));
+        dims.insert(dims.end(), {atom->a, atom->b});
+      }
+    }
+  }
+  return {found.begin(), found.end()};
 }
 
 }  // namespace yoke
