@@ -60,7 +60,7 @@ std::vector<ResizedAxis> as_stored(const Node& node, Layout layout, std::vector<
     ResizedAxis& axis = axes[resized[i]];
     if (scales != nullptr) axis.scale = scales[i];
     if (!(axis.scale > 0) || std::isinf(axis.scale)) {
-      throw sdk::Error("node \"" + node.name + "\" (Resize): scales must be positive");
+      throw sdk::Error("scales must be positive");
     }
     if (roi == nullptr) continue;
     axis.start = roi[i];

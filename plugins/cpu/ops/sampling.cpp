@@ -120,10 +120,6 @@ Task bind_grid_sample(const Binding& at, const Sampled& s) {
   };
 }
 
-[[noreturn]] void fail(const Node& node, const std::string& rule) {
-  throw sdk::Error("node \"" + node.name + "\" (" + node.op + "): " + rule);
-}
-
 // What RoiAlign and MaxRoiPool share: each region of an image is cut into bins.
 struct Regions {
   Sampled s;
@@ -142,8 +138,8 @@ struct Regions {
   template <class T>
   const T* image(const Frame& f, int64_t index) const {
     if (index < 0 || index >= from[0]) {
-      fail(*s.node, "batch index " + std::to_string(index) + " is out of range for " +
-                        std::to_string(from[0]) + " images");
+      throw sdk::Error("batch index " + std::to_string(index) + " is out of range for " +
+                       std::to_string(from[0]) + " images");
     }
     return f.data<T>(s.image) + index * from[1] * from[2] * from[3];
   }
@@ -181,7 +177,7 @@ Task bind_roi_align(const Binding& at, const Sampled& s) {
     const T length = (half_pixel ? whole : std::max<T>(whole, 1)) / static_cast<T>(r.to[axis]);
     const int64_t count = ratio > 0 ? ratio : convert<int64_t>(std::ceil(std::max<T>(length, 0)));
     constexpr int64_t kSpare = 4096;
-    if (count > r.from[axis] + kSpare) fail(*s.node, "a bin has far more samples than pixels");
+    if (count > r.from[axis] + kSpare) throw sdk::Error("a bin has far more samples than pixels");
     return {start + static_cast<T>(bin) * length, length, count, r.from[axis]};
   };
   return [=](const Frame& f) {

@@ -7,6 +7,19 @@
 #include "pipeline.hpp"
 
 namespace yoke::cpu {
+namespace {
+
+template <class Work>
+void on_behalf_of(const sdk::Node& node, Work work) {
+  try {
+    work();
+  } catch (const sdk::Error& error) {
+    throw sdk::Error("node \"" + node.name + "\" (" + node.op + "): " + error.what(),
+                     error.status());
+  }
+}
+
+}  // namespace
 
 Instance::Instance(const Plan& plan, const int64_t* symbols, Memo& memo)
     : plan_(plan), team_(plan.threads) {
@@ -24,7 +37,9 @@ Instance::Instance(const Plan& plan, const int64_t* symbols, Memo& memo)
       steps_.push_back({steps, std::make_shared<const Task>(
                                    bind_pipeline(plan, binding, std::move(*pipeline++)))});
     } else if (writes) {
-      steps_.push_back({{&plan.steps[i], 1}, memo.bind(i, binding)});
+      on_behalf_of(*plan.steps[i].node, [&] {
+        steps_.push_back({{&plan.steps[i], 1}, memo.bind(i, binding)});
+      });
     }
   }
   scratch_bytes_ = scratch.lay_out(scratch_);
@@ -110,12 +125,7 @@ sdk::Progress Instance::run(const yoke_run& run) {
       sdk::stop_if_cancelled(run);
       const sdk::Node& node = *steps_[i].steps.front().node;
       const double begin = run.trace != nullptr ? elapsed() : 0;
-      try {
-        (*steps_[i].task)(frame);
-      } catch (const sdk::Error& error) {
-        throw sdk::Error("node \"" + node.name + "\" (" + node.op + "): " + error.what(),
-                         error.status());
-      }
+      on_behalf_of(node, [&] { (*steps_[i].task)(frame); });
       if (run.trace != nullptr)
         run.trace(run.user, &node - plan_.graph.nodes.data(), begin, elapsed());
     }
