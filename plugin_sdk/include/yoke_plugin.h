@@ -6,8 +6,8 @@
  *
  * Rules that hold throughout:
  * - Whatever the host passes is borrowed for that call alone, unless its comment says otherwise.
- * - Structs begin with their size and arrays carry their stride, so that a later minor version can
- *   append fields. Index arrays with YOKE_AT, and read no field that lies past `size`.
+ * - A minor version may append fields to the structs that begin with their size, so arrays carry
+ *   their stride. Index them with YOKE_AT, and read no field that lies past `size`.
  * - Strings are UTF-8 and end with NUL. Names come from the user's model: treat them as text.
  * - No exception or longjmp leaves a plugin. A function that fails returns a status other than
  *   YOKE_OK and writes one sentence into `error`.
@@ -25,7 +25,7 @@
 extern "C" {
 #endif
 
-/* The host refuses a plugin of another major version. Minor versions only append. */
+/* The host refuses a plugin of another major version. For minor ones, see the end of this file. */
 #define YOKE_ABI_MAJOR 1
 #define YOKE_ABI_MINOR 0
 
@@ -230,7 +230,7 @@ typedef struct yoke_host {
   int32_t threads; /* how many threads the session may use */
   void (*log)(int32_t level, const char* message);
   /* Calls body(user, i) for each i below count on the host's threads, and waits. A plugin that
-   * links TBB may use that directly instead. */
+   * links TBB may use that instead, but beside yoke's wheel it then has a pool of its own. */
   void (*parallel_for)(size_t count, void (*body)(void* user, size_t i), void* user);
   /* Keeps what is slow to make, such as compiled code, between processes. Both are NULL if the user
    * wants no cache. The key is any bytes, and must cover all that the contents depend on; the host
@@ -415,5 +415,9 @@ __attribute__((visibility("default"))) const yoke_plugin* yoke_plugin_entry(void
 }
 #endif
 /* NOLINTEND(modernize-*,readability-identifier-naming) */
+
+/* A minor version only adds, and only what the other side may ignore. So a plugin refuses a node
+ * with a type or a kind of attribute that it does not know, and takes an unknown precision for
+ * YOKE_EXACT. The host takes an unknown status for a failure, and ignores unknown flags. */
 
 #endif

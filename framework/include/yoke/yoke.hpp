@@ -1,6 +1,7 @@
 // The whole public C++ API.
 #pragma once
 
+#include <yoke/batching.hpp>
 #include <yoke/cache.hpp>
 #include <yoke/calibration.hpp>
 #include <yoke/conformance.hpp>
@@ -10,6 +11,7 @@
 #include <yoke/explanation.hpp>
 #include <yoke/image.hpp>
 #include <yoke/log.hpp>
+#include <yoke/metadata.hpp>
 #include <yoke/model.hpp>
 #include <yoke/npy.hpp>
 #include <yoke/operators.hpp>
@@ -17,7 +19,10 @@
 #include <yoke/quantize.hpp>
 #include <yoke/samples.hpp>
 #include <yoke/session.hpp>
+#include <yoke/snapshot.hpp>
 #include <yoke/tensor.hpp>
+#include <yoke/text_file.hpp>
 #include <yoke/trace.hpp>
 #include <yoke/tune.hpp>
+#include <yoke/units.hpp>
 #include <yoke/verify.hpp>
