@@ -16,6 +16,7 @@
 #include <yoke/npy.hpp>
 #include <yoke/operators.hpp>
 #include <yoke/options.hpp>
+#include <yoke/printable.hpp>
 #include <yoke/quantize.hpp>
 #include <yoke/samples.hpp>
 #include <yoke/session.hpp>
