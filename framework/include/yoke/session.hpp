@@ -24,14 +24,14 @@ struct RunOptions {
   // DeviceTensor inputs, by name or glob, whose memory a kept output may take over. Once the run
   // has started they cannot be used again, even if it fails.
   std::vector<std::string> give_up;
-  // Either ends the run with Cancelled, after the kernel that is running. For run_async, the time
-  // includes the wait in the queue.
+  // Either ends the run with Cancelled, between kernels or inside a long one on the CPU. For
+  // run_async, the time includes the wait in the queue.
   std::stop_token stop;
   std::optional<std::chrono::duration<double>> timeout;
   Trace* trace = nullptr;  // gets an event for each partition, kernel and transfer
 };
 
-// Safe to run from many threads. Once it exists, only planning again reads the model's files.
+// Safe to run from many threads. Once it exists, it no longer depends on an ONNX model's files.
 class Session {
  public:
   explicit Session(const Model& model, const Options& options = {});
