@@ -242,9 +242,13 @@ struct Algebra {
     Terms whole;
     Terms left;
     for (const auto& [factors, coefficient] : terms(a)) {
-      const int64_t times = factors.empty() || coefficient % b == 0 ? divide(coefficient, b) : 0;
-      whole.push_back({factors, times});
-      left.push_back({factors, add(coefficient, multiply(times, -b))});
+      const int64_t over = coefficient % b;
+      if (factors.empty() || over == 0) {
+        whole.push_back({factors, divide(coefficient, b)});
+        left.push_back({factors, over < 0 ? over + b : over});
+      } else {
+        left.push_back({factors, coefficient});
+      }
     }
     const Dim rest = from(std::move(left));
     Dim outside = from(std::move(whole));
