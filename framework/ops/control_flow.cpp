@@ -25,35 +25,46 @@ const Graph& body_of(const Node& node, const std::string& name) {
 size_t own_inputs(const Node& node) { return node.inputs.size() - node.captures; }
 
 // Inferring a node may enter its body several times, and an inner body several times for each of
-// those, which grows exponentially with depth. So entries are counted while any Descent lives.
+// those, which grows exponentially with depth. So while any Descent lives, what a body gave for the
+// same inputs is recalled, and the other entries are counted.
 class Descent {
  public:
   Descent() { ++depth_; }
   Descent(const Descent&) = delete;
   Descent& operator=(const Descent&) = delete;
   ~Descent() {
-    if (--depth_ == 0) entries_.clear();
+    if (--depth_ == 0) visits_.clear();
   }
 
   // No ModelError, which an enclosing If would put off until its branch is taken.
   static void enter(const Node& node, const std::string& name) {
     constexpr int kMaxEntries = 4096;
-    if (++entries_[node.bodies.at(name)] <= kMaxEntries) return;
+    if (++visits_[node.bodies.at(name)].entries <= kMaxEntries) return;
     const std::string rule = fmt::format(
         "the shapes in {} do not settle within the limit of {} rounds", name, kMaxEntries);
     throw Error(broken_rule(node.name, node.op, {}, rule));
   }
 
+  struct Outcome {
+    std::vector<Value> inputs, outputs;  // in the body's own symbols
+  };
+  static std::vector<Outcome>& outcomes(const Node& node, const std::string& name) {
+    return visits_[node.bodies.at(name)].outcomes;
+  }
+
  private:
+  struct Visits {
+    int entries;
+    std::vector<Outcome> outcomes;
+  };
   static inline thread_local int depth_ = 0;
-  static inline thread_local std::map<std::shared_ptr<const Graph>, int> entries_;
+  static inline thread_local std::map<std::shared_ptr<const Graph>, Visits> visits_;
 };
 
-// `arguments` are the body's own inputs; the captured values follow them.
-Fitted fit(const Graph& outer, const Node& node, const std::string& name,
-           std::vector<Value> arguments) {
+// Sets only the body's inputs. `arguments` are its own; the captured values follow them.
+Fitted with_inputs(const Graph& outer, const Node& node, const std::string& name,
+                   std::vector<Value> arguments) {
   Fitted fitted{body_of(node, name)};
-  Descent::enter(node, name);
   Graph& body = fitted.graph;
   if (body.inputs.size() != arguments.size() + node.captures) {
     fail(node, fmt::format("{} must have {} inputs", name, arguments.size()));
@@ -100,20 +111,51 @@ Fitted fit(const Graph& outer, const Node& node, const std::string& name,
         size = !size.is_unknown() && inner.contains(size) ? inner[size] : Dim::unknown();
     }
   }
-  inside_body(name, node, [&] { propagate(body, ids); });
   return fitted;
 }
 
+void infer_nodes(Graph& body, const Node& node, const std::string& name) {
+  Descent::enter(node, name);
+  std::vector<ValueId> inputs(body.inputs.size());
+  std::ranges::transform(body.inputs, inputs.begin(), &Port::value);
+  inside_body(name, node, [&] { propagate(body, inputs); });
+}
+
+std::vector<Value> values_at(const Graph& graph, const std::vector<Port>& ports) {
+  std::vector<Value> values(ports.size());
+  std::ranges::transform(ports, values.begin(),
+                         [&](const Port& port) { return graph.values[port.value]; });
+  return values;
+}
+
+bool is_alike(const Value& a, const Value& b) {
+  return a.has_type_of(b) && a.shape == b.shape && a.elements == b.elements &&
+         a.constant == b.constant;
+}
+
+std::vector<Value> outputs_of(Graph& body, const Node& node, const std::string& name) {
+  std::vector<Value> inputs = values_at(body, body.inputs);
+  for (const Descent::Outcome& known : Descent::outcomes(node, name)) {
+    if (std::ranges::equal(known.inputs, inputs, is_alike)) return known.outputs;
+  }
+  infer_nodes(body, node, name);
+  inside_body(name, node, [&] { reveal(body); });
+  std::vector<Value> outputs = values_at(body, body.outputs);
+  for (Value& output : outputs) output = output.form();
+  Descent::outcomes(node, name).push_back({std::move(inputs), outputs});
+  return outputs;
+}
+
 // The body's outputs in the enclosing graph's terms.
-std::vector<Value> results_of(Fitted fitted, const Node& node, const std::string& name) {
-  inside_body(name, node, [&] { reveal(fitted.graph); });
+std::vector<Value> results_of(const Graph& outer, const Node& node, const std::string& name,
+                              std::vector<Value> arguments) {
+  Fitted fitted = with_inputs(outer, node, name, std::move(arguments));
   Substitution<Dim> take_out([&](int symbol) {
     return symbol >= 0 && symbol < std::ssize(fitted.meanings) ? fitted.meanings[symbol]
                                                                : Dim::unknown();
   });
-  std::vector<Value> results;
-  for (const Port& output : fitted.graph.outputs) {
-    Value& result = results.emplace_back(fitted.graph.values[output.value].form());
+  std::vector<Value> results = outputs_of(fitted.graph, node, name);
+  for (Value& result : results) {
     if (result.shape) result.shape = take_out(*result.shape);
   }
   return results;
@@ -139,7 +181,7 @@ Value joined(const Node& node, Value a, const Value& b, std::string_view what) {
 std::vector<Value> widen(const Graph& outer, const Node& node, std::vector<Value>& arguments,
                          size_t first, size_t first_result, size_t count) {
   for (;;) {
-    std::vector<Value> results = results_of(fit(outer, node, "body", arguments), node, "body");
+    std::vector<Value> results = results_of(outer, node, "body", arguments);
     if (results.size() < first_result + count) fail(node, "the body has too few outputs");
     bool widened = false;
     for (size_t i = 0; i < count; ++i) {
@@ -229,7 +271,7 @@ void infer_if(Inference& op) {
     op.check(body.inputs.size() == op.node.captures, name + " must have no inputs");
     op.node.attributes.erase(name + "_error");
     try {
-      branches.push_back(results_of(fit(op.graph, op.node, name, {}), op.node, name));
+      branches.push_back(results_of(op.graph, op.node, name, {}));
     } catch (const ModelError& error) {
       if (name == "else_branch" && branches.empty()) throw;
       op.node.attributes[name + "_error"] = std::string(error.what());
@@ -317,7 +359,8 @@ void upgrade_scan(Builder& b, Node node, int opset) {
 void infer_sequence_map(Inference& op) {
   op.check(own_inputs(op.node) > 0 && op.value(0).container == Container::sequence,
            "input 0 must be a sequence");
-  std::vector<Value> results = results_of(fit_body(op.graph, op.node, "body"), op.node, "body");
+  std::vector<Value> results =
+      results_of(op.graph, op.node, "body", mapped_arguments(op.graph, op.node));
   for (Value& result : results) {
     expect_tensor(op, result, "each output of the body");
     result.container = Container::sequence;
@@ -335,10 +378,17 @@ bool takes_body(std::string_view op, std::string_view name) {
 
 Fitted fit_body(const Graph& graph, const Node& node, const std::string& name) {
   const Descent descent;
-  if (node.op == "Loop") return fit(graph, node, name, iterate_loop(graph, node).arguments);
-  if (node.op == "Scan") return fit(graph, node, name, iterate_scan(graph, node).arguments);
-  return fit(graph, node, name,
-             node.op == "If" ? std::vector<Value>() : mapped_arguments(graph, node));
+  std::vector<Value> arguments;
+  if (node.op == "Loop") {
+    arguments = iterate_loop(graph, node).arguments;
+  } else if (node.op == "Scan") {
+    arguments = iterate_scan(graph, node).arguments;
+  } else if (node.op != "If") {
+    arguments = mapped_arguments(graph, node);
+  }
+  Fitted fitted = with_inputs(graph, node, name, std::move(arguments));
+  infer_nodes(fitted.graph, node, name);
+  return fitted;
 }
 
 std::vector<Op> control_flow_ops() {

@@ -5,6 +5,7 @@ Each runs in a child whose memory and CPU time are capped.
 
 import numpy as np
 import pytest
+import yoke
 from onnx import ModelProto, helper, numpy_helper
 
 import capped
@@ -69,23 +70,33 @@ def loops(net, x, depth):
     return net.Loop(2, None, x, body=body(net, step, **ports)) if depth else net.Neg(x)
 
 
-def branches(net, x, depth):
-    """Each If is inferred twice for the one around it: before and after NonZero has a size."""
+def branches(net, x, depth, lates):
+    """Each If is inferred twice for the one around it: before and after NonZero has a size. If the
+    innermost reads all the `lates`, no two of its rounds are alike."""
     if depth == 0:
-        return x
+        for late in lates or ():
+            net.Neg(late)
+        return net.Neg(x)
     late = net.Neg(net.NonZero(x))
 
     def then():
         net.Neg(late)
-        return branches(net, x, depth - 1)
+        return branches(net, x, depth - 1, None if lates is None else [*lates, late])
 
     return choose(net, "flag", then, lambda: x)
 
 
-def deep_branches(depth):
+def deep_branches(depth, lates=None):
     net = Net()
     net.input(True, name="flag")
-    return net.bytes(branches(net, net.input(net.random(2), ["n"]), depth))
+    return net.bytes(branches(net, net.input(net.random(2), ["n"]), depth, lates))
+
+
+def test_a_long_chain_of_branches_whose_sizes_come_from_data():
+    session = yoke.Session(deep_branches(28), devices="cpu")
+    flag, x = (port.name for port in session.get_inputs())
+    (y,) = session.run(None, {flag: np.array(True), x: np.float32([1, 2, 3])})
+    assert y.tolist() == [-1, -2, -3]
 
 
 def sparse(size, dtype):
@@ -124,7 +135,7 @@ PAST_A_LIMIT = {
     "nodes": (lambda: with_graph(field(1, b"") * 20_000_000), "limit of 1000000 nodes"),
     "subgraphs": (lambda: nested_graphs(10_000), "nested past the limit of 64"),
     "loops": (lambda: made(lambda n, x: loops(n, x, 9)), "nested past the limit of 8"),
-    "rounds": (lambda: deep_branches(28), "limit of 4096 rounds"),
+    "rounds": (lambda: deep_branches(28, []), "limit of 4096 rounds"),
     "types": (
         lambda: with_input(
             helper.make_sequence_type_proto(helper.make_sequence_type_proto(tensors(1)))
