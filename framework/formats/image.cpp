@@ -31,9 +31,9 @@ std::string read_file(const std::filesystem::path& path) {
 }
 
 // From 1, for upright, to 8.
-int exif_orientation(std::span<const uint8_t> jpeg) {
+int exif_orientation(std::span<const uint8_t> segment) {
   const std::unique_ptr<ExifData, decltype(&exif_data_unref)> exif(
-      exif_data_new_from_data(jpeg.data(), jpeg.size()), exif_data_unref);
+      exif_data_new_from_data(segment.data(), segment.size()), exif_data_unref);
   if (!exif) return 1;
   const ExifEntry* entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
   if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2) return 1;
@@ -74,8 +74,10 @@ Tensor read_image(const std::filesystem::path& path, int channels,
   const std::span bytes(reinterpret_cast<const uint8_t*>(file.data()), file.size());
   try {
     if (file.starts_with("\x89PNG")) return decode_png(bytes, channels);
-    if (file.starts_with("\xff\xd8\xff"))
-      return upright(decode_jpeg(bytes, channels, least_side), exif_orientation(bytes));
+    if (file.starts_with("\xff\xd8\xff")) {
+      const Photo photo = decode_jpeg(bytes, channels, least_side);
+      return upright(photo.pixels, exif_orientation(photo.exif));
+    }
   } catch (const InputError& error) {
     fail(path, error.what());
   }

@@ -39,7 +39,10 @@ class Jpeg {
     info.err = jpeg_std_error(&errors_);
     errors_.error_exit = give_up;
     errors_.emit_message = hear;
-    call([&] { jpeg_create_decompress(&info); });
+    call([&] {
+      jpeg_create_decompress(&info);
+      jpeg_set_marker_processor(&info, JPEG_APP0 + 1, note_exif);
+    });
     progress_.progress_monitor = count_scans;
     info.progress = &progress_;
   }
@@ -59,6 +62,7 @@ class Jpeg {
   }
 
   jpeg_decompress_struct info{};
+  std::span<const uint8_t> exif;
 
  private:
   static constexpr int kMostScans = 100;  // each is a pass over all pixels; encoders write about 10
@@ -81,6 +85,20 @@ class Jpeg {
     }
   }
 
+  // Skips a segment, which opens with its own length. The source holds all the rest of the file.
+  static boolean note_exif(j_decompress_ptr info) {
+    constexpr std::array<uint8_t, 6> kOpening{'E', 'x', 'i', 'f', 0, 0};
+    Jpeg& self = *static_cast<Jpeg*>(info->client_data);
+    const std::span rest(info->src->next_input_byte, info->src->bytes_in_buffer);
+    const size_t length = rest.size() < 2 ? 2 : std::max(rest[0] << 8 | rest[1], 2);
+    if (self.exif.empty() && length >= 2 + kOpening.size() && length <= rest.size() &&
+        std::ranges::equal(rest.subspan(2, kOpening.size()), kOpening)) {
+      self.exif = rest.subspan(2, length - 2);
+    }
+    info->src->skip_input_data(info, static_cast<int64_t>(length));
+    return TRUE;
+  }
+
   bool has_too_many_scans() const { return info.input_scan_number > kMostScans; }
 
   static void count_scans(j_common_ptr common) {
@@ -92,6 +110,14 @@ class Jpeg {
   std::jmp_buf escape_{};
   bool has_run_out_ = false;
 };
+
+// An unfinished download or copy may end in zeros, which would decode as pixels. One after 0xff is
+// a part of that byte's spelling.
+std::span<const uint8_t> without_padding(std::span<const uint8_t> bytes) {
+  size_t size = bytes.size();
+  while (size > 1 && bytes[size - 1] == 0 && bytes[size - 2] != 0xff) --size;
+  return bytes.first(size);
+}
 
 // The inks are stored inverted, as Photoshop writes them.
 Tensor from_cmyk(const Tensor& inks, int channels) {
@@ -110,8 +136,8 @@ Tensor from_cmyk(const Tensor& inks, int channels) {
 
 }  // namespace
 
-Tensor decode_jpeg(std::span<const uint8_t> bytes, int channels,
-                   std::optional<int64_t> least_side) {
+Photo decode_jpeg(std::span<const uint8_t> bytes, int channels, std::optional<int64_t> least_side) {
+  bytes = without_padding(bytes);
   Jpeg jpeg;
   jpeg_decompress_struct& info = jpeg.info;
   jpeg.call([&] {
@@ -137,7 +163,7 @@ Tensor decode_jpeg(std::span<const uint8_t> bytes, int channels,
       jpeg_read_scanlines(&info, &row, 1);
     }
   });
-  return is_cmyk ? from_cmyk(image, channels) : image;
+  return {is_cmyk ? from_cmyk(image, channels) : image, jpeg.exif};
 }
 
 Tensor decode_png(std::span<const uint8_t> bytes, int channels) {

@@ -122,6 +122,17 @@ def test_jpeg_is_turned_upright(tmp_path, orientation):
     np.testing.assert_allclose(run_image(tmp_path, "a.JPG", 1)[..., 0], expected, atol=2)
 
 
+@pytest.mark.parametrize("before", [b"\xff\xfe\0\4hi", b"\xff\xe1\0\2\0\0"])
+def test_orientation_is_found_after_a_comment_or_stray_bytes(tmp_path, before):
+    path, exif = tmp_path / "a.jpg", Image.Exif()
+    exif[0x112] = 6
+    Image.fromarray(PIXELS[0]).save(path, exif=exif)
+    with Image.open(path) as image:
+        expected = np.asarray(ImageOps.exif_transpose(image))
+    path.write_bytes(path.read_bytes().replace(b"\xff\xe1", before + b"\xff\xe1", 1))
+    np.testing.assert_allclose(run_image(tmp_path, "a.jpg"), expected, atol=1)
+
+
 @pytest.mark.parametrize(
     ("mode", "channels", "settings"),
     [
@@ -154,8 +165,9 @@ def test_no_pixel_of_a_jpeg_is_made_up(tmp_path, progressive):
 
     last_scan = whole.rindex(b"\xff\xda")
     for end in 30, last_scan, len(whole) - 20:
-        path.write_bytes(whole[:end])
-        assert "it is cut short" in fail("run", tmp_path / "d.yaml", path)
+        for zeros in 0, 100_000:  # which an unfinished download leaves
+            path.write_bytes(whole[:end] + bytes(zeros))
+            assert "it is cut short" in fail("run", tmp_path / "d.yaml", path)
     path.write_bytes(whole[:-40] + whole[-2:])
     assert "Corrupt JPEG data" in fail("run", tmp_path / "d.yaml", path)
 
