@@ -279,7 +279,13 @@ Tensor Feeds::to_tensor(nb::handle value, const std::string& name) {
   return Tensor::view(type, std::move(shape), PyArray_DATA(array));
 }
 
-// Python's numbers have no width, so the values take the model's type.
+// Python's numbers have no width, so they take the model's type.
+Tensor Feeds::to_tensor(nb::handle value, const ValueInfo& input) {
+  if (!is_untyped(value)) return to_tensor(value, input.name);
+  const nb::object as_dtype = nb::module_::import_("yoke._lists").attr("as_dtype");
+  return to_tensor(as_dtype(value, numpy_dtype(input.type)), input.name);
+}
+
 Maps Feeds::to_maps(nb::handle value, const ValueInfo& input) {
   nb::list rows;
   if (input.container == Container::map) {
@@ -297,12 +303,9 @@ Maps Feeds::to_maps(nb::handle value, const ValueInfo& input) {
   }
   Sizes shape{static_cast<int64_t>(rows.size()), static_cast<int64_t>(keys.size())};
   if (input.container == Container::map) shape.erase(shape.begin());
-  const auto typed = [&](const nb::list& items, DataType type) {
-    return to_tensor(checked(PyArray_FromAny(items.ptr(), to_dtype(type), 1, 1, 0, nullptr)),
-                     input.name);
-  };
-  return {keys.empty() ? typed(keys, input.key_type) : to_tensor(keys, input.name),
-          typed(values, input.type).reshape(std::move(shape))};
+  return {keys.empty() ? Tensor(input.key_type, {0}) : to_tensor(keys, input.name),
+          values.empty() ? Tensor(input.type, std::move(shape))
+                         : to_tensor(values, input).reshape(std::move(shape))};
 }
 
 Datum Feeds::to_datum(nb::handle value, const std::string& name,
@@ -311,17 +314,16 @@ Datum Feeds::to_datum(nb::handle value, const std::string& name,
   if (value.is_none()) return {};
   if (nb::isinstance<DeviceTensor>(value)) return nb::cast<const DeviceTensor&>(value);
   const auto input = std::ranges::find(inputs, name, &ValueInfo::name);
-  const Container container = input == inputs.end() ? Container::tensor : input->container;
+  if (input == inputs.end()) return to_tensor(value, name);
+  const Container container = input->container;
   if (container == Container::map || container == Container::map_sequence) {
     return to_maps(value, *input);
   }
   if (container == Container::tensor || container == Container::optional) {
-    if (input == inputs.end() || !is_untyped(value)) return to_tensor(value, name);
-    const nb::object as_dtype = nb::module_::import_("yoke._lists").attr("as_dtype");
-    return to_tensor(as_dtype(value, numpy_dtype(input->type)), name);
+    return to_tensor(value, *input);
   }
   Sequence sequence;
-  for (const nb::handle item : value) sequence.push_back(to_tensor(item, name));
+  for (const nb::handle item : value) sequence.push_back(to_tensor(item, *input));
   return sequence;
 }
 

@@ -41,6 +41,7 @@ class Feeds {
 
  private:
   Tensor to_tensor(nb::handle value, const std::string& name);
+  Tensor to_tensor(nb::handle value, const ValueInfo& input);
   Maps to_maps(nb::handle value, const ValueInfo& input);
   Datum to_datum(nb::handle value, const std::string& name, std::span<const ValueInfo> inputs);
 

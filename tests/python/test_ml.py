@@ -265,3 +265,15 @@ def test_maps(op, given, attributes, expected):
     net.inputs.append(helper.make_value_info("map", port))
     session = yoke.Session(finish(net, op, ["map"], 1, attributes), devices=["cpu"])
     assert session.run(None, {"map": given})[0].tolist() == [expected]
+
+
+@pytest.mark.parametrize(("dtype", "value"), [(TensorProto.INT64, 0.5), (TensorProto.FLOAT, 1e39)])
+def test_a_value_that_a_map_cannot_hold(dtype, value):
+    net = Net()
+    port = helper.make_map_type_proto(TensorProto.STRING, helper.make_tensor_type_proto(dtype, []))
+    net.inputs.append(helper.make_value_info("map", port))
+    model = finish(net, "DictVectorizer", ["map"], 1, {"string_vocabulary": ["a"]})
+    session = yoke.Session(model, devices=["cpu"])
+    assert session.run(None, {"map": {}})[0].tolist() == [[0]]
+    with pytest.raises(yoke.InputError, match="cannot hold"):
+        session.run(None, {"map": {"a": value}})
