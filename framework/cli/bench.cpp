@@ -105,7 +105,7 @@ std::vector<Contender> rivals_of(const Options& options, const std::vector<Devic
 std::optional<size_t> requests_in_flight(const Request& request, const Options& options) {
   if (request.concurrency) return *request.concurrency;
   if (options.goal != Goal::throughput) return {};
-  return 2 * (thread_count(options) + std::max<size_t>(options.devices.size(), 1));
+  return 2 * (thread_count(options.threads) + std::max<size_t>(options.devices.size(), 1));
 }
 
 // Concurrent requests may each need working memory and programs of their own.

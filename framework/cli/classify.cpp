@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <boost/algorithm/string/trim.hpp>
 #include <cmath>
 #include <deque>
@@ -10,6 +11,7 @@
 #include <yoke/error.hpp>
 #include <yoke/image_input.hpp>
 #include <yoke/session.hpp>
+#include <yoke/threads.hpp>
 
 #include "commands.hpp"
 #include "report.hpp"
@@ -18,18 +20,6 @@ namespace yoke::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::vector<fs::path> pictures_in(const std::vector<std::string>& arguments) {
-  std::vector<fs::path> pictures;
-  for (const std::string& argument : arguments) {
-    if (std::error_code absent; fs::is_directory(argument, absent)) {
-      std::ranges::move(find_images(argument), std::back_inserter(pictures));
-    } else {
-      pictures.emplace_back(argument);
-    }
-  }
-  return pictures;
-}
 
 std::vector<std::string> read_labels(const std::string& path) {
   std::vector<std::string> labels;
@@ -49,12 +39,15 @@ std::vector<std::string> read_labels(const std::string& path) {
   return labels;
 }
 
-// Of the first output, which must have at most one axis longer than 1.
+// Of the first output, which must have one axis longer than 1. Wide integers are classes, not
+// scores.
 std::vector<double> scores_in(const Tensors& outputs) {
   const NamedTensor& first = *outputs.begin();
   const auto* tensor = std::get_if<Tensor>(&first.value);
-  if (tensor == nullptr || tensor->type() == DataType::string || tensor->size() == 0 ||
-      std::ranges::count_if(tensor->shape(), [](int64_t size) { return size > 1; }) > 1) {
+  constexpr std::array kNoScores{DataType::string, DataType::int32, DataType::int64};
+  if (tensor == nullptr || std::ranges::count(kNoScores, tensor->type()) > 0 ||
+      tensor->size() < 2 ||
+      std::ranges::max(tensor->shape()) != static_cast<int64_t>(tensor->size())) {
     throw ModelError(fmt::format("output \"{}\": expected a score for each class, got {}",
                                  first.name, to_string(first.value)));
   }
@@ -82,8 +75,11 @@ std::vector<size_t> best_of(const std::vector<double>& scores, size_t count) {
 // Prints text as the answers come, or JSON at the end.
 class Answers {
  public:
-  Answers(const Request& request, const std::vector<fs::path>& pictures) : request_(request) {
+  explicit Answers(const Request& request) : request_(request) {
     if (flags().labels) labels_ = read_labels(*flags().labels);
+  }
+
+  void make_room_for(const std::vector<fs::path>& pictures) {
     for (const fs::path& path : pictures) width_ = std::max(width_, path.native().size());
   }
 
@@ -92,6 +88,7 @@ class Answers {
       throw ConfigError(fmt::format("--labels {}: expected a line for each of {} classes, got {}",
                                     *flags().labels, scores.size(), labels_.size()));
     }
+    ++added_;
     if (flags().softmax) apply_softmax(scores);
     Json classes = Json::array();
     Table lines;
@@ -112,9 +109,10 @@ class Answers {
     ++skipped_;
   }
 
-  void finish(size_t total) const {
+  void finish() const {
     if (request_.json) print_json({{"pictures", pictures_}});
-    if (skipped_ > 0) throw InputError(fmt::format("{} of {} were skipped", skipped_, total));
+    if (skipped_ > 0)
+      throw InputError(fmt::format("{} of {} were skipped", skipped_, skipped_ + added_));
   }
 
  private:
@@ -123,8 +121,26 @@ class Answers {
   const Request& request_;
   std::vector<std::string> labels_;
   Json pictures_ = Json::array();
-  size_t width_ = 0, skipped_ = 0;
+  size_t width_ = 0, added_ = 0, skipped_ = 0;
 };
+
+// Of several arguments, a folder without pictures is skipped.
+std::vector<fs::path> pictures_in(const std::vector<std::string>& arguments, Answers& answers) {
+  std::vector<fs::path> pictures;
+  for (const std::string& argument : arguments) {
+    if (std::error_code absent; !fs::is_directory(argument, absent)) {
+      pictures.emplace_back(argument);
+      continue;
+    }
+    try {
+      std::ranges::move(find_images(argument), std::back_inserter(pictures));
+    } catch (const InputError& error) {
+      if (arguments.size() == 1) throw;
+      answers.skip(argument, error.what());
+    }
+  }
+  return pictures;
+}
 
 }  // namespace
 
@@ -137,8 +153,9 @@ void classify_command(const Request& request) {
                                  inputs.size(), model.outputs().size()));
   }
   const ImageInput input(inputs[0]);
-  const std::vector<fs::path> pictures = pictures_in(request.inputs);
-  Answers answers(request, pictures);
+  Answers answers(request);
+  const std::vector<fs::path> pictures = pictures_in(request.inputs, answers);
+  answers.make_room_for(pictures);
   show_progress("Compiling");
   const Session session(model, deployment.options);
   const auto classify = [&](const fs::path& path) {
@@ -146,7 +163,7 @@ void classify_command(const Request& request) {
   };
 
   // Each picture is decoded and run on a thread of its own, and the oldest is awaited.
-  const size_t ahead = thread_count(deployment.options) + 1;
+  const size_t ahead = thread_count(deployment.options.threads) + 1;
   std::deque<std::future<std::vector<double>>> pending;
   for (size_t done = 0; done < pictures.size(); ++done, pending.pop_front()) {
     for (size_t i = done + pending.size(); i < std::min(done + ahead, pictures.size()); ++i)
@@ -158,7 +175,7 @@ void classify_command(const Request& request) {
       answers.skip(pictures[done], error.what());
     }
   }
-  answers.finish(pictures.size());
+  answers.finish();
 }
 
 }  // namespace yoke::cli

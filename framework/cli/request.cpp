@@ -3,7 +3,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <boost/algorithm/string/predicate.hpp>
@@ -136,12 +135,6 @@ Model load_model(Deployment& deployment, const Request& request) {
   Model model = Model::load(model_path(deployment, request));
   model.preprocess(std::exchange(deployment.options.preprocess, {}));
   return model;
-}
-
-size_t thread_count(const Options& options) {
-  if (options.threads > 0) return options.threads;
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : CPU_SETSIZE;
 }
 
 }  // namespace yoke::cli

@@ -58,7 +58,5 @@ Deployment deploy(const Request& request);
 const std::filesystem::path& model_path(const Deployment& deployment, const Request& request);
 // The model with the option `preprocess` moved into it, so that its inputs are those of a run.
 Model load_model(Deployment& deployment, const Request& request);
-// The option `threads`, or else the cores that this process may run on.
-size_t thread_count(const Options& options);
 
 }  // namespace yoke::cli

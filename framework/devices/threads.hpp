@@ -4,12 +4,9 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <yoke/threads.hpp>
 
 namespace yoke {
-
-// `requested`, or as many as the affinity mask and the cgroup quota allow if it is 0. Never more
-// than the mask has.
-int thread_count(int requested);
 
 // The tightest CPU quota, rounded up, on the cgroups that `membership` lists (it has the format of
 // /proc/self/cgroup) and on their ancestors under `mount`.

@@ -90,14 +90,14 @@ class Search {
       throw InputError(fmt::format("{}: cannot read samples from it: {}", error.path1().string(),
                                    error.code().message()));
     }
-    if (samples_.empty()) {
-      throw InputError(
-          fmt::format("{}: it holds no samples. Expected {} files.", path.string(), expected));
-    }
     if (!unread_images_.empty()) {
       log(LogLevel::warning,
           fmt::format("only JPEG and PNG images are read, which leaves out {}, such as {}",
                       unread_images_.size(), unread_images_[0].string()));
+    }
+    if (samples_.empty()) {
+      throw InputError(
+          fmt::format("{}: it holds no samples. Expected {} files.", path.string(), expected));
     }
     return std::move(samples_);
   }

@@ -95,6 +95,14 @@ def test_bad_files_do_not_stop_the_rest():
         assert words in result.stderr
 
 
+def test_a_folder_without_pictures_does_not_stop_the_rest():
+    Path("phone").mkdir()
+    Path("phone/a.HEIC").write_bytes(bytes(8))
+    result = launch("classify", "d.yaml", "phone", "photos")
+    assert (result.returncode, len(result.stdout.splitlines())) == (1, len(NAMES))
+    assert "a.HEIC" in result.stderr and "1 of 5 were skipped" in result.stderr
+
+
 def test_labels_from_windows():
     command = "classify", "d.yaml", "photos", "--labels", "labels.txt", "--top", 5
     expected = succeed(*command)
@@ -112,5 +120,17 @@ def test_mistakes():
     assert "Expected .jpg or .png" in fail("classify", "d.yaml", "empty")
     assert "Add --preprocess" in fail("classify", "m.onnx", "photos")
     assert "`yoke classify`" in fail("run", "d.yaml", "photos")
-    save_model("m.onnx", lambda net, x: net.Relu(x))
+
+
+@pytest.mark.parametrize(
+    "make_output",
+    [
+        lambda net, x: net.Relu(x),
+        lambda net, x: net.MatMul(net.Flatten(x), WEIGHTS[:, :1]),
+        lambda net, x: net.ArgMax(net.Flatten(x), axis=0),
+    ],
+    ids=["a picture", "one logit", "indices"],
+)
+def test_an_output_that_holds_no_scores(make_output):
+    save_model("m.onnx", make_output)
     assert "expected a score for each class" in fail("classify", "d.yaml", "photos")

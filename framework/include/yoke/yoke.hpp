@@ -10,6 +10,7 @@
 #include <yoke/error.hpp>
 #include <yoke/explanation.hpp>
 #include <yoke/image.hpp>
+#include <yoke/image_input.hpp>
 #include <yoke/log.hpp>
 #include <yoke/metadata.hpp>
 #include <yoke/model.hpp>
@@ -23,6 +24,7 @@
 #include <yoke/snapshot.hpp>
 #include <yoke/tensor.hpp>
 #include <yoke/text_file.hpp>
+#include <yoke/threads.hpp>
 #include <yoke/trace.hpp>
 #include <yoke/tune.hpp>
 #include <yoke/units.hpp>
