@@ -1,4 +1,4 @@
-"""Turns Arrow's columns into a model's inputs and its outputs into columns, and loses nothing."""
+"""Turns Arrow's columns into a model's inputs and its outputs into columns."""
 
 from __future__ import annotations
 

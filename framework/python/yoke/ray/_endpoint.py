@@ -21,7 +21,7 @@ from ._merging import Answer, Feed, Merger
 
 # The DeviceError for an index out of range and its like. That of a device which is lost, or out of
 # memory, says so before "failed".
-_FAULT_IN_VALUES = re.compile(r'device "[^"]*" failed to run: ')
+_FAULT_IN_VALUES = re.compile(r'device "[^"]*" failed to (run|prepare for these shapes): ')
 
 
 def _reply(
