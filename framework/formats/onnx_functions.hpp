@@ -5,9 +5,6 @@
 
 namespace yoke {
 
-// In a whole model, with its bodies and with its functions expanded.
-inline constexpr size_t kMaxNodes = 1'000'000;
-
 // The model's function that the node calls, or nullptr.
 const OnnxFunction* function_called(const OnnxProto& proto, const OnnxNode& node);
 

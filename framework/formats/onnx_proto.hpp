@@ -8,6 +8,9 @@
 
 namespace yoke {
 
+// In a whole model, with its bodies and with its functions expanded.
+inline constexpr size_t kMaxNodes = 1'000'000;
+
 struct OnnxGraph;
 
 // Whole fields that yoke does not interpret, such as doc strings and metadata. They stay in the

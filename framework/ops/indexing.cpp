@@ -12,7 +12,8 @@
 namespace yoke {
 namespace {
 
-// Devices see no wider Concat or Split, so they may find a part's place by adding up the others.
+// A model's wider Concat or Split is cut up, as devices find a part's place by adding up the
+// others.
 constexpr size_t kMostParts = 1024;
 constexpr std::string_view kWideSplit = "yoke.WideSplit";
 

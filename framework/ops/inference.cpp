@@ -82,11 +82,11 @@ void Inference::expect_rank(size_t input, int expected) const {
   }
 }
 
-// Only as much as a message can show, since each guard keeps a copy.
-std::vector<Value> Inference::operands() const {
+// None if there are more than `most`.
+std::vector<Value> Inference::operands(size_t most) const {
   constexpr size_t kMostShown = 32;
   std::vector<Value> operands;
-  if (node.inputs.size() > kMostShown) return operands;
+  if (node.inputs.size() > most) return operands;
   for (const ValueId id : node.inputs) {
     if (id == kOmitted) continue;
     const Value& value = graph.values[id];
@@ -98,7 +98,8 @@ std::vector<Value> Inference::operands() const {
 }
 
 void Inference::check(bool holds, std::string_view rule) const {
-  if (!holds) throw ModelError(broken_rule(node.name, node.op, operands(), rule));
+  constexpr size_t kMostListed = 1024;
+  if (!holds) throw ModelError(broken_rule(node.name, node.op, operands(kMostListed), rule));
 }
 
 void Inference::require_at_least(const Dim& size, const Dim& least, std::string_view rule) {
@@ -106,7 +107,8 @@ void Inference::require_at_least(const Dim& size, const Dim& least, std::string_
   const Dim slack = size - least;
   check(!slack.at_most(-1), rule);
   if (graph.guarded.insert(slack).second) {
-    graph.guards.push_back({slack, node.name, node.op, std::string(rule), operands()});
+    constexpr size_t kMostKept = 32;  // a node may have a guard for each input
+    graph.guards.push_back({slack, node.name, node.op, std::string(rule), operands(kMostKept)});
   }
 }
 

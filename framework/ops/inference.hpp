@@ -51,7 +51,7 @@ class Inference {
  private:
   friend void infer(Graph& graph, Node& node);
   Inference(Graph& owner, Node& inferred) : graph(owner), node(inferred) {}
-  std::vector<Value> operands() const;
+  std::vector<Value> operands(size_t most) const;
 };
 
 // Sets or clears the node's blocker. Throws ModelError, naming the node, its inputs and the rule,
