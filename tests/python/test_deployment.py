@@ -73,7 +73,7 @@ def test_keywords_take_pythons_own_types(tmp_path):
     ("options", "message"),
     [
         ({"thread": 2}, 'unknown key "thread". Did you mean "threads"'),
-        ({"providers": ["CPUExecutionProvider"]}, "The keys are devices, goal"),
+        ({"colour": "red"}, "The keys are devices, goal"),
         ({"threads": -1}, 'threads: expected .*, got "-1"'),
         ({"threads": True}, 'threads: expected .*, got "true"'),
         ({"threads": object()}, "threads: expected .*, got object"),

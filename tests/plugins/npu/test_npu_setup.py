@@ -38,6 +38,7 @@ def listed(site, tmp_path):
 
     def run(**variables):
         variables |= {"XDG_CACHE_HOME": tmp_path / "cache", "YOKE_PLUGIN_PATH": site / PLUGINS}
+        variables["LD_LIBRARY_PATH"] = BUILD / "lib"
         command = [program, "devices", "--json"]
         output = subprocess.check_output(command, env=variables, cwd=tmp_path)
         return next(device for device in json.loads(output) if device["name"] == "npu")
