@@ -8,50 +8,43 @@
 HWY_BEFORE_NAMESPACE();
 namespace yoke::cpu::HWY_NAMESPACE {
 
-// One stream of addresses does not keep the memory busy, so rows are taken from several parts of
-// the matrix at once. Calls body(streams, row, apart) for rows `row + i * apart`, where i is below
-// the constant `streams`.
+// Calls body(rows, first) for each group of neighbouring rows, where `rows` is a constant, and
+// fetches those that come later. One stream fetched so is faster than several.
 template <class Body>
-HWY_INLINE void for_streams(const Streamed& s, Body body) {
-  constexpr int kStreams = 4;
-  constexpr int64_t kLead = 8;  // rows
-  const int64_t apart = s.rows / kStreams;
-  for (int64_t row = 0; row < apart; ++row) {
-    for (int i = 0; i < kStreams; ++i) {
-      const float* ahead = s.data + (row + i * apart + kLead) * s.stride;
-      if (s.bypasses) {
-        prefetch<false, true>(ahead, s.depth);
-      } else if (s.stride != s.depth) {  // the hardware follows dense rows best without help
-        prefetch(ahead, s.depth);
-      }
+HWY_INLINE void for_groups(const Streamed& s, Body body) {
+  constexpr int kRows = 4;
+  constexpr int64_t kLead = 16;  // rows
+  int64_t row = 0;
+  for (; row + kRows <= s.rows; row += kRows) {
+    for (int i = 0; i < kRows; ++i) {
+      const float* ahead = s.data + (row + i + kLead) * s.stride;
+      s.bypasses ? prefetch<false, true>(ahead, s.depth) : prefetch(ahead, s.depth);
     }
-    body(std::integral_constant<int, kStreams>(), row, apart);
+    body(std::integral_constant<int, kRows>(), row);
   }
-  for (int64_t row = kStreams * apart; row < s.rows; ++row) {
-    body(std::integral_constant<int, 1>(), row, 0);
-  }
+  for (; row < s.rows; ++row) body(std::integral_constant<int, 1>(), row);
 }
 
 HWY_FLATTEN inline void score_keys(const Streamed& given, const float* queries, int64_t stride,
                                    const Scores& scores) {
   const Streamed keys = given;
-  for_streams(keys, [&](auto streams, int64_t row, int64_t apart) {
-    constexpr int kStreams = decltype(streams)::value;
+  for_groups(keys, [&](auto rows, int64_t row) {
+    constexpr int kRows = decltype(rows)::value;
     for (int64_t q = 0; q < scores.rows; ++q) {
-      Vec sums[kStreams];
+      Vec sums[kRows];
       YOKE_UNROLL
       for (Vec& sum : sums) sum = zero();
       for_vectors(keys.depth, [&](int64_t c, int64_t count) {
         const Vec query = load(queries + q * stride + c, count);
         YOKE_UNROLL
-        for (int i = 0; i < kStreams; ++i) {
-          sums[i] = hn::MulAdd(query, load(keys.data + (row + i * apart) * keys.stride + c, count),
-                               sums[i]);
+        for (int i = 0; i < kRows; ++i) {
+          sums[i] =
+              hn::MulAdd(query, load(keys.data + (row + i) * keys.stride + c, count), sums[i]);
         }
       });
       YOKE_UNROLL
-      for (int i = 0; i < kStreams; ++i)
-        scores.data[q * scores.stride + row + i * apart] = hn::GetLane(sum_of_lanes(sums[i]));
+      for (int i = 0; i < kRows; ++i)
+        scores.data[q * scores.stride + row + i] = hn::GetLane(sum_of_lanes(sums[i]));
     }
   });
 }
@@ -60,19 +53,19 @@ HWY_FLATTEN inline void mix_values(const Streamed& given, const Scores& weights,
   const Streamed values = given;
   const int64_t width = round_up(values.depth, kLanes);
   std::fill_n(sums, weights.rows * width, 0.0F);
-  for_streams(values, [&](auto streams, int64_t row, int64_t apart) {
-    constexpr int kStreams = decltype(streams)::value;
+  for_groups(values, [&](auto rows, int64_t row) {
+    constexpr int kRows = decltype(rows)::value;
     for (int64_t q = 0; q < weights.rows; ++q) {
-      Vec factors[kStreams];
+      Vec factors[kRows];
       YOKE_UNROLL
-      for (int i = 0; i < kStreams; ++i)
-        factors[i] = splat(weights.data[q * weights.stride + row + i * apart]);
+      for (int i = 0; i < kRows; ++i)
+        factors[i] = splat(weights.data[q * weights.stride + row + i]);
       for_vectors(values.depth, [&](int64_t c, int64_t count) {
         Vec sum = zero();
         YOKE_UNROLL
-        for (int i = 0; i < kStreams; ++i) {
-          sum = hn::MulAdd(factors[i],
-                           load(values.data + (row + i * apart) * values.stride + c, count), sum);
+        for (int i = 0; i < kRows; ++i) {
+          sum =
+              hn::MulAdd(factors[i], load(values.data + (row + i) * values.stride + c, count), sum);
         }
         store(load(sums + q * width + c) + sum, sums + q * width + c);
       });
