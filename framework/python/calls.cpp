@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <memory>
 #include <mutex>
 #include <new>
@@ -54,6 +55,22 @@ struct Inbox {
 // Shared with the handler, which libyoke may call after this library's statics are gone.
 const auto inbox = std::make_shared<Inbox>();
 
+using Clock = std::chrono::steady_clock;
+
+// Until when the caller that last took the interpreter's lock is expected to come back with it.
+std::atomic<Clock::time_point> expected_until;
+
+// A thread that finds the lock taken goes to sleep, and waking it takes longer than a tiny run. So
+// it first gives a fellow caller about that long to start its next run.
+void wait_for_turn() {
+  constexpr std::chrono::microseconds kPatience(5);
+  const Clock::time_point since = Clock::now();
+  for (Clock::time_point now = since; now < since + kPatience; now = Clock::now()) {
+    Clock::time_point until = expected_until;
+    if (now >= until && expected_until.compare_exchange_weak(until, now + kPatience)) return;
+  }
+}
+
 }  // namespace
 
 void define_errors(nb::module_& module) {
@@ -101,7 +118,10 @@ void flush_logs() {
   }
 }
 
+Unlocked::Unlocked() : state_(PyEval_SaveThread()) { expected_until = Clock::time_point(); }
+
 Unlocked::~Unlocked() {
+  wait_for_turn();
   try {
     PyEval_RestoreThread(state_);
   } catch (const abi::__forced_unwind&) {
