@@ -64,10 +64,6 @@ class Plan:
             for kind in (["default"] if engine == "yoke" else shapes)
         ]
 
-    def fewer_rounds(self) -> int:
-        """For the parts that are slow."""
-        return min(self.rounds, 2)
-
 
 def reference(setup: Setup) -> Run:
     plain = Setup(setup.path, setup.threads)
@@ -131,14 +127,14 @@ def throughput(plan: Plan) -> Findings:
         setup = plan.setup(model)
         turns = plan.turns(replace(setup, clients=plan.threads), "static")
         feeds = MODELS[model].inputs()
-        yield compare_on(model, "throughput", turns, feeds, setup, plan.fewer_rounds())
+        yield compare_on(model, "throughput", turns, feeds, setup, plan.rounds)
 
 
 def batch(plan: Plan) -> Findings:
     for model in plan.models:
         setup, feeds = plan.setup(model), MODELS[model].inputs(batch=LARGE_BATCH)
         turns = plan.turns(setup, "static")
-        yield compare_on(model, "latency", turns, feeds, setup, plan.fewer_rounds())
+        yield compare_on(model, "latency", turns, feeds, setup, plan.rounds)
 
 
 def decoder(plan: Plan, file: Path) -> Setup:
@@ -175,7 +171,7 @@ def restricted(plan: Plan, *, avx2: bool = False) -> Findings:
         turns = plan.turns(replace(setup, avx2=avx2), "static")
         if avx2 and model in MOSTLY_PRODUCTS:
             turns = [turn for turn in turns if turn.engine == "yoke"]
-        yield compare_on(model, "steady", turns, feeds, setup, plan.fewer_rounds())
+        yield compare_on(model, "steady", turns, feeds, setup, plan.rounds)
 
 
 def one_thread(plan: Plan) -> Findings:
@@ -214,7 +210,7 @@ def fp16(plan: Plan) -> Findings:
         turns = plan.turns(plan.setup_of(file.path()), "static")
         if "yoke" in plan.engines:
             turns.append(Turn("yoke, float32", "default", "yoke", plan.setup(file.model)))
-        yield compare_stored(plan, name, file, turns, plan.fewer_rounds())
+        yield compare_stored(plan, name, file, turns, plan.rounds)
 
 
 def int4(plan: Plan) -> Findings:
@@ -226,7 +222,7 @@ def int4(plan: Plan) -> Findings:
             decoder_turns(plan, setup, past, narrow.INT4_BYTES),
             decoding.first_cache(past),
         )
-        yield name, compare(name, "decoding", turns, feeds, exact, plan.fewer_rounds(), tolerance)
+        yield name, compare(name, "decoding", turns, feeds, exact, plan.rounds, tolerance)
 
 
 def prepare(plan: Plan, parts: Collection[str]) -> None:
