@@ -70,8 +70,7 @@ std::string lay_out(std::string_view recipe) {
   }
 
   std::string directory = flattened(sections);
-  directory.resize(std::max(directory.size(), mask.size()));
-  for (size_t i = 0; i < mask.size(); ++i) directory[i] ^= mask[i];
+  for (size_t i = 0; i < std::min(mask.size(), directory.size()); ++i) directory[i] ^= mask[i];
   const Digest digest = digest_of(directory);
   const std::array<uint64_t, 6> header{0x1a0a0d656b6f798f, 1,         file.size(),
                                        directory.size(),   digest[0], digest[1]};

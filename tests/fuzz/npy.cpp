@@ -1,6 +1,8 @@
 // Reads an input as a .npy file, or as a .npz file if it starts like one. What is read must come
 // back the same from its encoding. An archive's checksums need no mending: each is compared only
 // after its member is parsed.
+#include <fstream>
+#include <sstream>
 #include <yoke/npy.hpp>
 
 #include "formats/npy_stream.hpp"
@@ -34,10 +36,8 @@ void check(const Tensor& tensor) {
       "a tensor comes back the same");
 }
 
-}  // namespace
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const std::string_view bytes = fuzz::text_of(data, size);
+// Returns how many tensors were read.
+size_t try_file(std::string_view bytes) {
   Tensors tensors;
   fuzz::accepts([&] {
     if (bytes.starts_with("PK")) {
@@ -47,5 +47,23 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     }
   });
   for (const NamedTensor& item : tensors) check(item.tensor());
+  return tensors.size();
+}
+
+bool reads_sound_files() {
+  const Tensor tensor({2}, std::vector<float>{1, 2});
+  const std::filesystem::path archive = fuzz::scratch() / "sound.npz";
+  save_npz(archive, {{"a", tensor}, {"b", tensor}});
+  std::ostringstream bytes;
+  bytes << std::ifstream(archive).rdbuf();
+  return try_file(encoded(tensor)) == 1 && try_file(bytes.view()) == 2;
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  static const bool reads = reads_sound_files();
+  fuzz::require(reads, "sound files are read");
+  try_file(fuzz::text_of(data, size));
   return 0;
 }
