@@ -267,7 +267,9 @@ std::string onnx_type_name(const ValueInfo& value) {
 
 Tensor Feeds::to_tensor(nb::handle value, const std::string& name) {
   constexpr int kDense = NPY_ARRAY_IN_ARRAY | NPY_ARRAY_NOTSWAPPED;
-  PyArrayObject* array = as_numpy(arrays_.emplace_back(to_array(value, kDense)));
+  const bool is_dense = PyArray_Check(value.ptr()) && PyArray_ISCARRAY_RO(as_numpy(value));
+  PyArrayObject* array =
+      as_numpy(arrays_.emplace_back(is_dense ? nb::borrow(value) : to_array(value, kDense)));
   const DataType type = element_type(array);
   if (type == DataType::undefined) {
     throw InputError(fmt::format(

@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <boost/container/small_vector.hpp>
 #include <numeric>
 #include <utility>
 
@@ -208,7 +209,7 @@ RunControl Engine::control_for(const RunOptions& options) const {
 }
 
 Tensors Engine::run(const Tensors& inputs, const RunOptions& options, const RunControl& control) {
-  std::vector<size_t> asked(options.outputs.empty() ? outputs_.size() : 0);
+  boost::container::small_vector<size_t, 8> asked(options.outputs.empty() ? outputs_.size() : 0);
   std::iota(asked.begin(), asked.end(), 0);
   for (const std::string& name : options.outputs) asked.push_back(index_of(outputs_, name));
   Wants wants;

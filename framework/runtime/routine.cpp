@@ -4,7 +4,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <unordered_map>
+#include <array>
+#include <boost/container/small_vector.hpp>
+#include <map>
+#include <memory_resource>
 
 #include "ops/bodies.hpp"
 #include "runtime/compiler.hpp"
@@ -59,13 +62,13 @@ class Routine::Frame {
 
   void run_stage(const Step& step, const Wants& wants) {
     static const Datum kSkipped;
-    std::vector<Feed> inputs;
+    boost::container::small_vector<Feed, 8> inputs;
     inputs.reserve(step.inputs.size());
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       const auto found = data_.find(step.inputs[i]);
       inputs.push_back({found != data_.end() ? &found->second : &kSkipped, step.is_last_use[i]});
     }
-    Data results = step.stage->run(inputs, symbols, wants, control_);
+    Data results = step.stage->run({inputs.data(), inputs.size()}, symbols, wants, control_);
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       if (step.is_last_use[i]) data_.erase(step.inputs[i]);
     }
@@ -113,7 +116,10 @@ class Routine::Frame {
   const Routine& routine_;
   const Graph& graph_;
   const RunControl& control_;
-  std::unordered_map<ValueId, Datum> data_;
+  // A tiny model, or a loop's body, would notice the heap.
+  std::array<std::byte, 1024> room_;
+  std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
+  std::pmr::map<ValueId, Datum> data_{&memory_};
 };
 
 Routine::Routine(Graph graph, Compiler& compiler, const Gears& gears) : graph_(std::move(graph)) {
@@ -164,12 +170,15 @@ Routine::Routine(Graph graph, Compiler& compiler, const Gears& gears) : graph_(s
 Routine::~Routine() = default;
 
 void Routine::find_last_uses() {
-  std::set<ValueId> read_later(results_.begin(), results_.end());
-  for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
-    step->is_last_use.resize(step->inputs.size());
-    for (size_t i = step->inputs.size(); i-- > 0;)
-      step->is_last_use[i] = read_later.insert(step->inputs[i]).second;
-  }
+  std::set<ValueId> read_later;
+  const auto last_uses = [&](const std::vector<ValueId>& ids) {
+    std::vector<bool> is_last(ids.size());
+    for (size_t i = ids.size(); i-- > 0;) is_last[i] = read_later.insert(ids[i]).second;
+    return is_last;
+  };
+  is_last_result_ = last_uses(results_);
+  for (auto step = steps_.rbegin(); step != steps_.rend(); ++step)
+    step->is_last_use = last_uses(step->inputs);
 }
 
 // A value that only stages read need not come to the host between them.
@@ -240,9 +249,10 @@ Data Routine::run(Data inputs, std::vector<int64_t> symbols, const Wants& wants,
   results.reserve(results_.size());
   for (size_t i = 0; i < results_.size(); ++i) {
     const bool is_wanted = tail_ || wants.empty() || wants[i] != Want::nothing;
-    results.push_back(is_wanted ? frame.get(results_[i], false) : Datum());
+    results.push_back(is_wanted ? frame.get(results_[i], is_last_result_[i]) : Datum());
   }
-  return tail_ ? tail_->run(std::move(results), std::move(frame.symbols), wants, control) : results;
+  if (!tail_) return results;
+  return tail_->run(std::move(results), std::move(frame.symbols), wants, control);
 }
 
 void Routine::prepare(const std::vector<int64_t>& symbols) const {

@@ -40,7 +40,8 @@ class Routine {
   Graph graph_;                          // without its nodes
   std::map<ValueId, Tensor> constants_;  // those that the host's nodes read, or that are outputs
   std::vector<Step> steps_;
-  std::vector<ValueId> results_;  // what is read after the last step
+  std::vector<ValueId> results_;      // what is read after the last step
+  std::vector<bool> is_last_result_;  // of those with its value
   std::unique_ptr<const Specializer> tail_;
 };
 

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <boost/container/small_vector.hpp>
 
 #include "devices/flat_graph.hpp"
 #include "tensor/memory.hpp"
@@ -108,7 +109,7 @@ void Signature::match(size_t index, const Datum& datum, std::vector<int64_t>& sy
 
 Arguments Signature::check(const Tensors& given) const {
   Arguments arguments{.symbols = std::vector<int64_t>(symbol_count_, kUnset)};
-  std::vector<const Datum*> found(inputs_.size());
+  boost::container::small_vector<const Datum*, 8> found(inputs_.size());
   for (const auto& [name, datum] : given) {
     const size_t index = index_of(name);
     if (found[index] != nullptr) throw InputError(fmt::format("input \"{}\" is given twice", name));
