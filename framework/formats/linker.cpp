@@ -125,7 +125,13 @@ void Linker::add_node(const OnnxNode& given, const Node& model) {
   }
 
   if (const auto& upgrade = op_of(node).upgrade) {
+    const std::vector<ValueId> outputs = node.outputs;
     upgrade(builder, std::move(node), opset_of(given.domain));
+    // A node that is replaced has not had its outputs counted.
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i] != kOmitted && graph_.values[outputs[i]].type == DataType::undefined)
+        builder.fail(fmt::format("it has no output {} to give as \"{}\"", i, given.outputs[i]));
+    }
   } else {
     builder.add(std::move(node));
   }

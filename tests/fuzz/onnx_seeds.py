@@ -20,6 +20,9 @@ CHANGES = 20_000
 MOST_BYTES = 2000  # of one node's model; larger weights only slow the search
 
 PROGRAMS = [
+    """(int32[2,2] x) => (int32[] y) <int64[2] sizes = {3, 3}> {
+        y = Resize <mode = "linear"> (x, "", "", sizes)
+    }""",
     """(float[n,3] x, int64 k) => (float[] y) {
         s = Shape(x)  one = Constant <value_ints = [1]> ()  a = Add(s, one)  d = Div(a, k)
         m = Mod(d, s)  c = Less(m, s)  p = Where(c, m, one)  t = Concat <axis = 0> (p, one)
