@@ -122,10 +122,15 @@ Value write_count(const Options& options, const Path&) {
 
 void read_placement(Options& options, const Value& value, const Path&) {
   std::vector<Pin> pins;
+  std::map<std::string, std::string> devices;
   // A list of maps is taken as one map.
   for (const Value& group : value.as_list()) {
     for (const Value& pin : group.as_map("a map from a node, a glob or op:Type to a device")) {
-      pins.push_back({pin.name, pin.as_text("a device's name")});
+      const std::string& device = pin.as_text("a device's name");
+      if (const std::string& first = devices.emplace(pin.name, device).first->second;
+          first != device)
+        pin.fail(fmt::format(R"(placement: "{}" is put on {} and on {})", pin.name, first, device));
+      pins.push_back({pin.name, device});
     }
   }
   options.placement = std::move(pins);

@@ -263,6 +263,7 @@ TEST_F(DeploymentFile, MistakesAreNamedWithTheirLine) {
       {"devices: [[cpu]]", ":1: devices: expected a device's name, got a list"},
       {"threads: 1\nthreads: 2", R"(:2: the key "threads" is given twice)"},
       {"placement:\n  a: cpu\n  a: opencl", R"(:3: the key "a" is given twice)"},
+      {"placement:\n- a: cpu\n- a: opencl", R"(:3: placement: "a" is put on cpu and on opencl)"},
       {"placement:\n  a:\n\n  b: cpu", ":2: a: expected a device's name, got nothing"},
       {"placement: cpu", ":1: placement: expected a map"},
       {"threads: -1", R"(:1: threads: expected a whole number from 1, or 0 for the default)"},
