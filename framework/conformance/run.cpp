@@ -257,7 +257,7 @@ class Run {
     Output& output = outputs_[index];
     if (output.was_asked) note(fmt::format("it asked for room after it had output {}", index));
     const Tensor& dense = trial_.outputs[index];
-    const Room room{axis, dense.shape()[axis] + manner_.spare.value()};
+    const Room room{axis, dense.shape()[axis] + manner_.spare.value_or(0)};
     if (manner_.spare == 0 || output.is_late || dense.size() == 0 ||
         dense.type() == DataType::string)
       return 0;
