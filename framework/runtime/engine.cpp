@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <boost/container/small_vector.hpp>
+#include <new>
 #include <numeric>
 #include <utility>
 
@@ -190,7 +191,7 @@ Engine::Engine(const Model::State& model, Graph graph, const Options& options, P
 // Plans that a fork caught while they changed are left as they are.
 Engine::~Engine() {
   if (!compiler_.fleet().mutex.is_abandoned()) return;
-  std::ignore = new std::pair(std::move(routine_), std::move(overrides_));
+  std::ignore = new (std::nothrow) std::pair(std::move(routine_), std::move(overrides_));
 }
 
 RunControl Engine::control_for(const RunOptions& options) const {
