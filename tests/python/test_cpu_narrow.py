@@ -216,10 +216,11 @@ def test_conv_integer_is_exact_where_winograd_would_pay(isa):
 
 
 @pytest.mark.parametrize("isa", ISAS)
-def test_winograd_adds_and_writes_codes(isa):
-    net = QuantizedNet((2, 33, 27, 29))
+@pytest.mark.parametrize("groups", [1, 3])
+def test_winograd_adds_and_writes_codes(groups, isa):
+    net = QuantizedNet((2, 33 * groups, 27, 29))
     x = net.qdq("x")
-    y = net.Conv(x, net.random(33, 33, 3, 3) / 32, pads=[1] * 4)
+    y = net.Conv(x, net.random(33 * groups, 33, 3, 3) / 32, pads=[1] * 4, group=groups)
     model = net.bytes(net.QuantizeLinear(net.Add(x, y), *net.parameters(1 / 16, 99)))
     (given,), (expected,) = open_on(isa, model).run(None, net.feeds), reference(model, net.feeds)
     assert np.abs(np.int32(given) - expected).max() <= 1

@@ -58,7 +58,7 @@ Convolution::Convolution(const Cpu& cpu, const Window& window, const Filter& fil
              !is_volume() && z.input == 1 && tapwise_pays(cpu, window);
   framed_ = !filter.is_depthwise() && !tapwise_ && frame_.is_needed();
   if (filter.winograd) {
-    const Winograd winograd(cpu, window, filter.features, *filter.winograd);
+    const Winograd winograd(cpu, window, filter.groups, filter.features, *filter.winograd);
     if (filter.winograd == Winograd::Kept::points || winograd.pays(cpu)) winograd_ = winograd;
   }
   // Neighbouring taps that are contiguous in memory make one run.

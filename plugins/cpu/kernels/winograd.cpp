@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "packing.hpp"
 #include "product.hpp"
 
 namespace yoke::cpu {
@@ -47,13 +48,17 @@ std::vector<float> taps_of(const float* points, int64_t count) {
 
 }  // namespace
 
-Winograd::Winograd(const Cpu& cpu, const Window& window, int64_t features, Kept kept)
+Winograd::Winograd(const Cpu& cpu, const Window& window, int64_t groups, int64_t features,
+                   Kept kept)
     : window_(window),
       kept_(kept),
-      features_(features),
+      groups_(groups),
+      channels_(window.channels / groups),
+      features_(features / groups),
       squares_(window.images * divide_up(window.y.output, kSquare) *
                divide_up(window.x.output, kSquare)),
-      slice_(round_up(window.channels, cpu.simd.lanes)) {
+      slice_(round_up(channels_, cpu.simd.lanes)),
+      sum_width_(std::min(cpu.simd.panel, round_up(features_, cpu.simd.lanes))) {
   const Variant& simd = cpu.simd;
   // More threads never make the pieces larger.
   const Cut cut = cut_for(cpu, 1);
@@ -62,19 +67,21 @@ Winograd::Winograd(const Cpu& cpu, const Window& window, int64_t features, Kept 
   if (kept == Kept::taps) {
     slice_ = std::min(slice_, round_up(cpu.cache_floats / 4 / (kPoints * simd.panel), simd.lanes));
     filter_stride_ = staggered(slice_ * simd.panel);
-    panels = divide_up(divide_up(features, simd.panel), cut.strips);
+    panels = divide_up(divide_up(features_, simd.panel), cut.strips);
   }
   input_stride_ = staggered(band * slice_);
-  sum_stride_ = staggered(band * panels * simd.panel);
+  sum_stride_ = staggered(band * panels * sum_width_);
 }
 
 Winograd::Cut Winograd::cut_for(const Cpu& cpu, int threads) const {
   const Variant& simd = cpu.simd;
   const int64_t panels = divide_up(features_, simd.panel), lowest = 2 * simd.tile_rows;
+  // Threads that can each take whole groups need no other cut.
+  threads = groups_ >= 4 * threads ? 1 : threads / std::gcd(static_cast<int>(groups_), threads);
   int64_t bands = 0, strips = 1;
   if (kept_ == Kept::points) {
     // A band fills most of the cache, but is never so low that the weights' stream sets the pace.
-    const int64_t channels = round_up(window_.channels, simd.lanes);
+    const int64_t channels = round_up(channels_, simd.lanes);
     const int64_t fitting = cpu.cache_floats * 3 / 4 / (kPoints * (channels + simd.panel));
     bands = divide_up(squares_, std::clamp(fitting, 3 * simd.tile_rows, 4 * lowest));
     // Lower bands are better than uneven strips.
@@ -96,30 +103,33 @@ Winograd::Cut Winograd::cut_for(const Cpu& cpu, int threads) const {
 int64_t Winograd::cycles(const Cpu& cpu) const {
   // For a vector of a square, for a vector of taps, and for a cache line that comes from memory.
   constexpr int64_t kTransform = 200, kFilter = 150, kFetch = 12;
-  const int64_t channels = window_.channels, vectors = divide_up(features_, cpu.simd.lanes);
+  const int64_t vectors = divide_up(features_, cpu.simd.lanes);
   const Cut cut = cut_for(cpu, 1);
   const int64_t transforms =
-      squares_ * (cut.strips * divide_up(channels, cpu.simd.lanes) + vectors) * kTransform;
-  const int64_t products = kPoints * product_cycles(cpu, squares_, features_, channels);
-  if (kept_ == Kept::taps) return transforms + products + cut.bands * channels * vectors * kFilter;
-  return transforms + std::max(products, kPoints * channels * features_ / kLineFloats * kFetch);
+      squares_ * (cut.strips * divide_up(channels_, cpu.simd.lanes) + vectors) * kTransform;
+  const int64_t products = kPoints * product_cycles(cpu, squares_, features_, channels_);
+  const int64_t rest =
+      kept_ == Kept::taps
+          ? products + cut.bands * channels_ * vectors * kFilter
+          : std::max(products, kPoints * channels_ * features_ / kLineFloats * kFetch);
+  return groups_ * (transforms + rest);
 }
 
 int64_t Winograd::direct_cycles(const Cpu& cpu) const {
   const Window& w = window_;
-  return product_cycles(cpu, w.images * w.y.output * w.x.output, features_, 9 * w.channels);
+  return groups_ *
+         product_cycles(cpu, w.images * w.y.output * w.x.output, features_, 9 * channels_);
 }
 
 bool Winograd::beats_bf16(const Cpu& cpu) const { return 5 * cycles(cpu) < 2 * direct_cycles(cpu); }
 
 bool Winograd::pays(const Cpu& cpu) const {
-  const Window& w = window_;
   const int64_t direct = direct_cycles(cpu);
   if (kept_ == Kept::taps) return 6 * cycles(cpu) < 5 * direct;
   // Points that are many times the cache must also be clearly faster than their taps.
-  const bool is_large = kPoints * w.channels * features_ > 4 * cpu.cache_floats;
-  return 3 * cycles(cpu) < 2 * direct &&
-         (!is_large || 7 * cycles(cpu) < 6 * Winograd(cpu, w, features_, Kept::taps).cycles(cpu));
+  const bool is_large = kPoints * window_.channels * features_ > 4 * cpu.cache_floats;
+  const Winograd taps(cpu, window_, groups_, groups_ * features_, Kept::taps);
+  return 3 * cycles(cpu) < 2 * direct && (!is_large || 7 * cycles(cpu) < 6 * taps.cycles(cpu));
 }
 
 // The transforms would spread a NaN or an infinity over its whole square, so a band that has one is
@@ -128,15 +138,15 @@ void Winograd::run_directly(const Cpu& cpu, const float* in, const float* weight
                             int64_t column, const Epilogue& epilogue) const {
   const Window& w = window_;
   const int64_t width = std::min(cpu.simd.panel, features_ - column);
-  const float* taps = weights + column * 9 * w.channels;
+  const float* taps = weights + column * 9 * channels_;
   std::vector<float> restored;
   if (kept_ == Kept::points) {
-    restored = taps_of(weights + column * kPoints * w.channels,
-                       w.channels * round_up(width, cpu.simd.lanes));
+    restored = taps_of(weights + column * kPoints * channels_,
+                       channels_ * round_up(width, cpu.simd.lanes));
     taps = restored.data();
   }
   const int64_t across = divide_up(w.x.output, kSquare), down = divide_up(w.y.output, kSquare);
-  std::vector<float> window(9 * w.channels);
+  std::vector<float> window(9 * channels_);
   for (int64_t pixel = band.begin * kSquare * kSquare; pixel < band.end * kSquare * kSquare;
        ++pixel) {
     const int64_t square = pixel / (kSquare * kSquare), image = square / across / down;
@@ -147,8 +157,8 @@ void Winograd::run_directly(const Cpu& cpu, const float* in, const float* weight
     for (int tap = 0; tap < 9; ++tap) {
       const int64_t row = y - w.y.before + tap / 3, place = x - w.x.before + tap % 3;
       if (row < 0 || row >= w.y.input || place < 0 || place >= w.x.input) continue;
-      std::copy_n(in + ((image * w.y.input + row) * w.x.input + place) * w.channels, w.channels,
-                  window.begin() + tap * w.channels);
+      std::copy_n(in + ((image * w.y.input + row) * w.x.input + place) * w.channels, channels_,
+                  window.begin() + tap * channels_);
     }
     multiply(cpu, {{window.data(), std::ssize(window)},
                    taps,
@@ -161,7 +171,6 @@ void Winograd::run_directly(const Cpu& cpu, const float* in, const float* weight
 bool Winograd::run_piece(const Cpu& cpu, const float* in, const float* weights, Range band,
                          Range columns, const Epilogue& epilogue, float* workspace) const {
   const Variant& simd = cpu.simd;
-  const int64_t channels = window_.channels;
   const bool keeps_taps = kept_ == Kept::taps;
   float* all_sums = workspace + kPoints * input_stride_;
   float* filter = all_sums + kPoints * sum_stride_;
@@ -173,12 +182,12 @@ bool Winograd::run_piece(const Cpu& cpu, const float* in, const float* weights, 
   };
   const auto part_at = [&](int64_t first, int64_t column) {
     const int64_t width = round_up(std::min(simd.panel, features_ - column), simd.lanes);
-    return Part{weights + column * (keeps_taps ? 9 : kPoints) * channels + first * width,
-                std::min(slice_, channels - first) * width, channels * width};
+    return Part{weights + column * (keeps_taps ? 9 : kPoints) * channels_ + first * width,
+                std::min(slice_, channels_ - first) * width, channels_ * width};
   };
 
-  for (int64_t first = 0; first < channels; first += slice_) {
-    const Range slice{first, std::min(first + slice_, channels)};
+  for (int64_t first = 0; first < channels_; first += slice_) {
+    const Range slice{first, std::min(first + slice_, channels_)};
     const Points inputs{workspace, input_stride_, round_up(slice.size(), simd.lanes)};
     simd.winograd_input(window_, in, band, slice, inputs);
     if (!is_finite(inputs, band.size(), inputs.square_stride)) return false;
@@ -186,12 +195,12 @@ bool Winograd::run_piece(const Cpu& cpu, const float* in, const float* weights, 
     for (int64_t column = columns.begin; column < columns.end; column += simd.panel) {
       const int64_t width = std::min(simd.panel, features_ - column);
       const Points sums{all_sums + (keeps_taps ? (column - columns.begin) * band.size() : 0),
-                        sum_stride_, simd.panel};
+                        sum_stride_, sum_width_};
       Part points = part_at(first, column), next{};
       if (keeps_taps) {
         if (column + width < columns.end) {
           next = part_at(first, column + width);
-        } else if (slice.end < channels) {
+        } else if (slice.end < channels_) {
           next = part_at(slice.end, columns.begin);
         }
         simd.winograd_filter(points.data, points.stride, filter, filter_stride_, points.floats,
@@ -201,7 +210,7 @@ bool Winograd::run_piece(const Cpu& cpu, const float* in, const float* weights, 
       Product p{.a = {nullptr, slice.size(), inputs.square_stride},
                 .rows = band.size(),
                 .columns = width,
-                .epilogue = {.out_stride = simd.panel, .residual_stride = simd.panel}};
+                .epilogue = {.out_stride = sum_width_, .residual_stride = sum_width_}};
       for (int64_t point = 0; point < kPoints; ++point) {
         p.a.data = inputs.data + point * input_stride_;
         p.b = points.data + point * points.stride;
@@ -211,7 +220,7 @@ bool Winograd::run_piece(const Cpu& cpu, const float* in, const float* weights, 
         p.upcoming = {next.data + point / 4 * next.stride + (4 + point % 4) * eighth, eighth};
         multiply(cpu, p);
       }
-      if (slice.end < channels) continue;
+      if (slice.end < channels_) continue;
       simd.winograd_output(window_, sums, band, width, epilogue.from(0, column));
     }
   }
@@ -223,14 +232,19 @@ void Winograd::run(const Cpu& cpu, Team& team, const float* in, const float* wei
   const int64_t panel = cpu.simd.panel;
   const int threads = team.threads_for(cycles(cpu));
   const Cut cut = cut_for(cpu, threads);
-  team.run(threads, cut.bands * cut.strips, [&](int64_t piece, int thread) {
-    const Range band = part_of(squares_, cut.bands, piece / cut.strips);
+  const int64_t group_floats =
+      packed_floats(cpu.simd, (kept_ == Kept::taps ? 9 : kPoints) * channels_, features_);
+  team.run(threads, cut.bands * groups_ * cut.strips, [&](int64_t piece, int thread) {
+    const int64_t group = piece / cut.strips % groups_;
+    const float *channels = in + group * channels_, *filter = weights + group * group_floats;
+    const Epilogue own = epilogue.from(0, group * features_);
+    const Range band = part_of(squares_, cut.bands, piece / cut.strips / groups_);
     const Range panels = part_of(divide_up(features_, panel), cut.strips, piece % cut.strips);
     const Range columns{panels.begin * panel, std::min(panels.end * panel, features_)};
-    if (run_piece(cpu, in, weights, band, columns, epilogue, workspace + thread * thread_floats()))
+    if (run_piece(cpu, channels, filter, band, columns, own, workspace + thread * thread_floats()))
       return;
     for (int64_t column = columns.begin; column < columns.end; column += panel) {
-      run_directly(cpu, in, weights, band, column, epilogue);
+      run_directly(cpu, channels, filter, band, column, own);
     }
   });
 }

@@ -7,15 +7,15 @@
 
 namespace yoke::cpu {
 
-// A thread takes a band of squares through the input transform, 36 products for each panel and the
-// output transform, all within its own cache.
+// A thread takes a band of squares of one group through the input transform, 36 products for each
+// panel and the output transform, all within its own cache.
 class Winograd {
  public:
   // The filter is kept as its 36 points, or as its 9 taps. Taps are transformed in every run, a
   // slice of channels at a time, which on a small image takes no longer than fetching the points.
   enum class Kept { taps, points };
 
-  Winograd(const Cpu& cpu, const Window& window, int64_t features, Kept kept);
+  Winograd(const Cpu& cpu, const Window& window, int64_t groups, int64_t features, Kept kept);
 
   // Whether it beats the direct form and, if it keeps points, by enough to repay their memory.
   bool pays(const Cpu& cpu) const;
@@ -36,7 +36,8 @@ class Winograd {
   int64_t cycles(const Cpu& cpu) const;
   int64_t direct_cycles(const Cpu& cpu) const;
   int64_t thread_floats() const { return kPoints * (input_stride_ + sum_stride_ + filter_stride_); }
-  // Returns false, having written nothing, if the band's inputs are not all finite.
+  // For these two, the input, the weights and the epilogue begin at one group's. The first returns
+  // false, having written nothing, if the band's inputs are not all finite.
   bool run_piece(const Cpu& cpu, const float* in, const float* weights, Range band, Range columns,
                  const Epilogue& epilogue, float* workspace) const;
   void run_directly(const Cpu& cpu, const float* in, const float* weights, Range band,
@@ -44,7 +45,8 @@ class Winograd {
 
   Window window_;
   Kept kept_;
-  int64_t features_, squares_, slice_;
+  int64_t groups_, channels_, features_;  // the last two of one group
+  int64_t squares_, slice_, sum_width_;
   // From one point to the next in a thread's workspace.
   int64_t input_stride_, sum_stride_, filter_stride_ = 0;
 };

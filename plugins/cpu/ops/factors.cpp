@@ -90,14 +90,15 @@ Panels quantized_panels(const Cpu& cpu, const Graph& graph, const Node& node,
 // Winograd's form of a Conv, for the size that its images have or are likely to have.
 Winograd likely_points(const Cpu& cpu, const Graph& graph, const Node& node) {
   const Dims& weights = graph.in(node, 1).dims;
-  const int64_t features = weights[0].value, channels = weights[1].value;
+  const int64_t groups = node.integer("group");
+  const int64_t features = weights[0].value, channels = groups * weights[1].value;
   // Networks halve their images as they double their channels: 56 pixels at 64, 7 at 512.
   const auto axis = [&](int index) {
     const yoke_dim& dim = graph.out(node).dims.end()[index];
     const int64_t size = sdk::is_static(dim) ? dim.value : 56 * 64 / std::max(channels, features);
     return sdk::WindowAxis{.output = std::max<int64_t>(size, 1)};
   };
-  return {cpu, {1, channels, axis(-2), axis(-1)}, features, Winograd::Kept::points};
+  return {cpu, {1, channels, axis(-2), axis(-1)}, groups, features, Winograd::Kept::points};
 }
 
 bool bf16_pays(const Cpu& cpu, const Graph& graph, const Node& node) {
@@ -152,15 +153,15 @@ std::optional<Winograd::Kept> winograd_for(const Cpu& cpu, const Graph& graph, c
     return sizes.size() > 1 && sizes.end()[-2] == size && sizes.back() == size;
   };
   // Quantized weights are never transformed: their sums may be ConvInteger's, which must be exact.
-  if (!weights.constant || weights.bytes() == 0 || node.integer("group") != 1 ||
-      spans_planes(graph, node) || !ends_in_two("kernel_shape", 3) || !ends_in_two("strides", 1) ||
+  if (!weights.constant || weights.bytes() == 0 || spans_planes(graph, node) ||
+      !ends_in_two("kernel_shape", 3) || !ends_in_two("strides", 1) ||
       !ends_in_two("dilations", 1)) {
     return {};
   }
-  const int64_t channels = weights.dims[1].value;
-  const Winograd points = likely_points(cpu, graph, node);
-  if (points.pays(cpu)) return Winograd::Kept::points;
-  return channels >= cpu.simd.lanes ? std::optional(Winograd::Kept::taps) : std::nullopt;
+  const bool fills_vector = weights.dims[1].value >= cpu.simd.lanes;
+  if (!fills_vector && node.integer("group") != 1) return {};
+  if (likely_points(cpu, graph, node).pays(cpu)) return Winograd::Kept::points;
+  return fills_vector ? std::optional(Winograd::Kept::taps) : std::nullopt;
 }
 
 Form form_of(const Cpu& cpu, const Graph& graph, const Node& node) {
