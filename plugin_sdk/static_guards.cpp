@@ -10,8 +10,9 @@
 extern "C" int __real___cxa_guard_acquire(abi::__guard* guard);
 
 // The first byte of a guard says that it is done. libstdc++ uses only its first half, so the second
-// can name the process that came last.
-extern "C" [[gnu::visibility("hidden")]] int __wrap___cxa_guard_acquire(abi::__guard* guard) {
+// can name the process that came last. Each library calls its own copy, which cannot be hidden: ld
+// would refuse a program whose libraries take the wrapped function from ThreadSanitizer.
+extern "C" [[gnu::visibility("protected")]] int __wrap___cxa_guard_acquire(abi::__guard* guard) {
   static_assert(sizeof *guard == 2 * sizeof(pid_t));
   const pid_t self = getpid();
   const pid_t earlier = std::atomic_ref(reinterpret_cast<pid_t*>(guard)[1]).exchange(self);
