@@ -86,7 +86,13 @@ void release(const DeviceTensor& tensor) {
 }
 
 void bring_to_host(Datum& datum) {
-  if (const auto* tensor = std::get_if<DeviceTensor>(&datum)) datum = tensor->to_host();
+  const auto* tensor = std::get_if<DeviceTensor>(&datum);
+  if (tensor == nullptr) return;
+  const auto buffer = buffer_of(tensor->state());
+  void* const data = buffer->memory.get();
+  datum = buffer->device || tensor->state().room
+              ? tensor->to_host()
+              : Tensor::view(tensor->type(), tensor->shape(), data, {buffer, data});
 }
 
 std::shared_ptr<const Buffer> BufferPool::take(size_t bytes) {

@@ -45,7 +45,8 @@ DeviceTensor upload(const Tensor& tensor, const std::shared_ptr<const Device>& d
 // InputError if that has happened already.
 DeviceTensor borrow(const DeviceTensor& tensor);
 void release(const DeviceTensor& tensor);
-// Replaces a DeviceTensor by a copy in the host's memory.
+// Replaces a DeviceTensor by a Tensor. One that lies densely in the host's memory is not copied,
+// and no run takes over its memory while the Tensor lives.
 void bring_to_host(Datum& datum);
 
 // Thread-safe. It keeps no more idle bytes than were ever in use at once.

@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <yoke/log.hpp>
 
+#include "devices/device_tensor.hpp"
 #include "ops/bodies.hpp"
 #include "runtime/compiler.hpp"
 #include "runtime/host_ops.hpp"
 #include "runtime/routine.hpp"
+#include "tensor/memory.hpp"
 
 namespace yoke {
 namespace {
@@ -34,10 +36,10 @@ class Body {
 
   size_t own_inputs(const HostCall& call) const { return call.inputs.size() - node_.captures; }
 
-  Data operator()(Data arguments, const HostCall& call) const {
+  Data operator()(Data arguments, const HostCall& call, const Wants& wants = {}) const {
     for (const size_t i : passed_) arguments.push_back(call.inputs[i]);
-    return inside_body(name_, node_,
-                       [&] { return routine_->run(std::move(arguments), {}, {}, call.control); });
+    return inside_body(
+        name_, node_, [&] { return routine_->run(std::move(arguments), {}, wants, call.control); });
   }
 
  private:
@@ -57,9 +59,36 @@ Tensor stack(const Sequence& steps, int64_t axis, DataType type, const HostCall&
 
 // Keeps the first `count` of a step's results, and adds the others to their lists.
 void collect(Data& results, size_t count, std::vector<Sequence>& lists) {
-  for (size_t i = 0; i < lists.size(); ++i)
+  for (size_t i = 0; i < lists.size(); ++i) {
+    bring_to_host(results[count + i]);
     lists[i].push_back(std::get<Tensor>(std::move(results[count + i])));
+  }
   results.resize(count);
+}
+
+// Whether copying it in every trip would cost more than keeping it where it is.
+bool is_large(const Datum& datum) {
+  constexpr size_t kLarge = 64 << 10;
+  if (const auto* kept = std::get_if<DeviceTensor>(&datum))
+    return checked_element_count(kept->type(), kept->shape()) * size_of(kept->type()) >= kLarge;
+  const auto* tensor = std::get_if<Tensor>(&datum);
+  return tensor != nullptr && tensor->type() != DataType::string && tensor->bytes() >= kLarge;
+}
+
+// Lets a trip extend or update the large tensors that it is handed in place, or else a loop that
+// appends would take quadratic time. Returns what to ask of a body with so many outputs.
+Wants give_up(std::span<Datum> carried, size_t outputs) {
+  Wants wants;
+  for (size_t i = 0; i < carried.size(); ++i) {
+    if (auto* kept = std::get_if<DeviceTensor>(&carried[i])) {
+      *kept = borrow(*kept);  // so that two on one buffer are counted as two
+      kept->state().is_spare = true;
+    }
+    if (!is_large(carried[i])) continue;
+    wants.resize(outputs, Want::on_host);
+    wants[1 + i] = Want::kept;
+  }
+  return wants;
 }
 
 Data run_loop(const Body& body, HostCall& call) {
@@ -76,12 +105,15 @@ Data run_loop(const Body& body, HostCall& call) {
   for (int64_t trip = 0; trip < limit && (condition || (is_given(0) && !is_given(1))); ++trip) {
     state[0] = Tensor(Sizes(body.inputs[0].rank(), 1), Ints{trip});
     state[1] = Tensor(Sizes(body.inputs[1].rank(), 1), std::vector{condition});
-    state = body(std::move(state), call);
+    const Wants wants = give_up(std::span(state).subspan(2), body.output_types.size());
+    state = body(std::move(state), call, wants);
+    bring_to_host(state[0]);
     condition = only_integer(state[0], "the condition") != 0;
     collect(state, 1 + carried, scanned);
     state.emplace(state.begin());
   }
   state.erase(state.begin(), state.begin() + 2);
+  std::ranges::for_each(state, bring_to_host);
   for (const Sequence& steps : scanned) {
     state.emplace_back(stack(steps, 0, body.output_types[state.size() + 1], call, state.size()));
   }

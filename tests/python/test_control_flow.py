@@ -209,6 +209,51 @@ def test_a_loop_with_a_growing_value_and_zero_trips(device):
     assert not np.shares_memory(given[0], net.feeds[x])
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_large_values_that_a_loop_changes_in_place_spoil_no_other(seed, device):
+    net, rng = Net(), np.random.default_rng(seed)
+    trips, x = net.input(6), net.input(net.random(9, 2048), ["n", 2048])
+
+    def step(i, go, *values):
+        values = list(values)
+        row = net.Expand(net.Cast(i, to=FLOAT), [1, 2048])
+
+        def nested(v):
+            inner = body(
+                net, lambda j, on, w: (on, net.Concat(w, row, axis=0)), j=INT64, on=BOOL, w=FLOAT
+            )
+            return net.Loop(2, True, v, body=inner)
+
+        changes = [
+            lambda v: net.Concat(v, row, axis=0),
+            lambda v: net.ScatterND(v, net.Reshape(i, [1, 1]), row),
+            lambda v: net.Reshape(net.Reshape(v, [-1]), [-1, 2048]),
+            lambda v: choose(net, net.Less(i, 3), lambda: v, lambda: net.Neg(v)),
+            nested,
+        ]
+        for change in rng.choice(changes, 3, p=[0.35, 0.35, 0.1, 0.1, 0.1]):
+            values.append(change(rng.choice(values).item()))
+        carried = [rng.choice(values[-4:]).item() for _ in range(3)]
+        return go, *carried, net.Slice(rng.choice(values).item(), [0], [9])
+
+    loop = body(net, step, i=INT64, go=BOOL, a=FLOAT, b=FLOAT, c=FLOAT)
+    outputs = net.Loop(trips, True, x, x, net.Neg(x), body=loop, outputs=4)
+    check(net, [*outputs, net.Abs(x)], [(n, net.random(9, 2048)) for n in (6, 1, 9)], device)
+
+
+def test_two_carried_values_and_a_scanned_one_may_be_the_same_tensor(device):
+    net = Net()
+    x = net.input(net.random(9, 2048))
+
+    def step(i, go, a, b):
+        marked = net.ScatterND(a, net.Reshape(i, [1, 1]), np.ones((1, 2048), np.float32))
+        total = net.Add(marked, b)
+        return go, total, total, marked
+
+    loop = body(net, step, i=INT64, go=BOOL, a=FLOAT, b=FLOAT)
+    check(net, net.Loop(5, True, x, x, body=loop, outputs=3), [net.feeds.values()], device)
+
+
 def test_a_while_loop_inside_a_loop_uses_names_from_both():
     net = Net()
     limit = net.input(np.float32(100))
