@@ -241,17 +241,16 @@ def test_large_values_that_a_loop_changes_in_place_spoil_no_other(seed, device):
     check(net, [*outputs, net.Abs(x)], [(n, net.random(9, 2048)) for n in (6, 1, 9)], device)
 
 
-def test_two_carried_values_and_a_scanned_one_may_be_the_same_tensor(device):
+def test_two_carried_values_may_be_the_same_tensor(device):
     net = Net()
     x = net.input(net.random(9, 2048))
 
-    def step(i, go, a, b):
+    def step(i, go, a, b, c):
         marked = net.ScatterND(a, net.Reshape(i, [1, 1]), np.ones((1, 2048), np.float32))
-        total = net.Add(marked, b)
-        return go, total, total, marked
+        return go, c, c, marked, net.Sub(marked, b)
 
-    loop = body(net, step, i=INT64, go=BOOL, a=FLOAT, b=FLOAT)
-    check(net, net.Loop(5, True, x, x, body=loop, outputs=3), [net.feeds.values()], device)
+    loop = body(net, step, i=INT64, go=BOOL, a=FLOAT, b=FLOAT, c=FLOAT)
+    check(net, net.Loop(7, True, x, x, x, body=loop, outputs=4), [net.feeds.values()], device)
 
 
 def test_a_while_loop_inside_a_loop_uses_names_from_both():
