@@ -75,9 +75,11 @@ DeviceTensor upload(const Tensor& tensor, const std::shared_ptr<const Device>& d
   return device_tensor(tensor.type(), tensor.shape(), std::make_shared<Buffer>(std::move(buffer)));
 }
 
-DeviceTensor borrow(const DeviceTensor& tensor) {
-  return device_tensor(tensor.type(), tensor.shape(), buffer_of(tensor.state()),
-                       tensor.state().room);
+DeviceTensor borrow(const DeviceTensor& tensor, bool is_spare) {
+  DeviceTensor other =
+      device_tensor(tensor.type(), tensor.shape(), buffer_of(tensor.state()), tensor.state().room);
+  other.state().is_spare = is_spare;
+  return other;
 }
 
 void release(const DeviceTensor& tensor) {

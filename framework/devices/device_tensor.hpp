@@ -43,7 +43,7 @@ void download(const DeviceTensor& tensor, void* to);
 DeviceTensor upload(const Tensor& tensor, const std::shared_ptr<const Device>& device);
 // Another tensor on the same memory, which it keeps even if the original is given up. Throws
 // InputError if that has happened already.
-DeviceTensor borrow(const DeviceTensor& tensor);
+DeviceTensor borrow(const DeviceTensor& tensor, bool is_spare = false);
 void release(const DeviceTensor& tensor);
 // Replaces a DeviceTensor by a Tensor. One that lies densely in the host's memory is not copied,
 // and no run takes over its memory while the Tensor lives.

@@ -80,10 +80,7 @@ bool is_large(const Datum& datum) {
 Wants give_up(std::span<Datum> carried, size_t outputs) {
   Wants wants;
   for (size_t i = 0; i < carried.size(); ++i) {
-    if (auto* kept = std::get_if<DeviceTensor>(&carried[i])) {
-      *kept = borrow(*kept);  // so that two on one buffer are counted as two
-      kept->state().is_spare = true;
-    }
+    if (auto* kept = std::get_if<DeviceTensor>(&carried[i])) *kept = borrow(*kept, true);
     if (!is_large(carried[i])) continue;
     wants.resize(outputs, Want::on_host);
     wants[1 + i] = Want::kept;

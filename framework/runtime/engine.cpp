@@ -64,10 +64,8 @@ Tensors borrowed(const Tensors& inputs, const std::vector<std::string>& give_up)
   const std::vector<bool> given_up = matches(give_up, inputs, "give_up: the run has no input");
   std::vector<NamedTensor> items(inputs.begin(), inputs.end());
   for (size_t i = 0; i < items.size(); ++i) {
-    if (const auto* tensor = std::get_if<DeviceTensor>(&items[i].value)) {
-      items[i].value = borrow(*tensor);
-      std::get<DeviceTensor>(items[i].value).state().is_spare = given_up[i];
-    }
+    if (const auto* tensor = std::get_if<DeviceTensor>(&items[i].value))
+      items[i].value = borrow(*tensor, given_up[i]);
   }
   Tensors own;
   for (size_t i = 0; i < items.size(); ++i) {
