@@ -154,6 +154,8 @@ struct Graph {
         likely_symbols(graph.likely_symbols, graph.likely_symbols + graph.symbol_count),
         source_(graph.source),
         as_onnx_(graph.as_onnx) {
+    values.reserve(graph.value_count);
+    nodes.reserve(graph.node_count);
     for (size_t i = 0; i < graph.value_count; ++i) {
       add_value(*YOKE_AT(const yoke_value, graph.values, graph.value_stride, i));
     }

@@ -19,10 +19,10 @@ inline bool gives_back_huge_pages() {
   return gives_back;
 }
 
-// A huge page is mapped ten times faster than as many small ones, but ten times slower if it has
-// to come back from a host. Only a large block can make up for that risk.
+// A huge page is mapped ten times faster than as many small ones, but may be ten times slower if it
+// has to come back from a host. Only for a very large block is one such wait a small loss.
 inline bool suits_huge_pages(size_t bytes) {
-  constexpr size_t kWorthTheRisk = 16 * kHugePage;
+  constexpr size_t kWorthTheRisk = 128 * kHugePage;
   return bytes >= kWorthTheRisk || (bytes >= kHugePage / 2 && !gives_back_huge_pages());
 }
 

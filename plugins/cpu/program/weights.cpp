@@ -20,6 +20,7 @@ constexpr size_t kWorthThreads = 512 << 10;
 // Less is packed as quickly as it is found.
 constexpr size_t kWorthKeeping = 1 << 20;
 constexpr size_t kWorthLending = 16 << 10;
+constexpr size_t kUsualStaging = 128 << 10;  // floats
 
 // Weights that lie end to end, as in one entry of the cache.
 struct Block {
@@ -183,7 +184,12 @@ Weights::Place Weights::fill(const Batch& batch) {
     std::vector<float> staging;
     fill_pieces(0, first_pieces.back(), staging);
   } else {
-    tbb::enumerable_thread_specific<std::vector<float>> staging;
+    // Room that is never used costs nothing, and each move to more would touch new pages.
+    tbb::enumerable_thread_specific<std::vector<float>> staging([] {
+      std::vector<float> room;
+      room.reserve(kUsualStaging);
+      return room;
+    });
     tbb::parallel_for(tbb::blocked_range<int64_t>(0, first_pieces.back()), [&](const auto& part) {
       fill_pieces(part.begin(), part.end(), staging.local());
     });
