@@ -62,7 +62,13 @@ void convolution(State& s) {
 // It is credited with the direct form's work, so it can pass the roof.
 void winograd(State& s) {
   convolve(s, square_window(s.range(0), s.range(1), 3, 1), s.range(2), 1,
-           s.range(3) != 0 ? Winograd::Kept::points : Winograd::Kept::taps);
+           s.range(3) != 0 ? Winograd::Kept{Scheme()} : Winograd::Kept());
+}
+
+void winograd_of_signal(State& s) {
+  const int64_t length = s.range(0), channels = s.range(1), kernel = s.range(2);
+  convolve(s, {1, channels, {length, length, kernel, 1, 1, kernel / 2}}, channels, 1,
+           Winograd::Kept{Scheme{{kernel, s.range(3)}, {1, 1}}});
 }
 
 void depthwise(State& s) {
@@ -183,6 +189,8 @@ void register_kernels() {
   register_products<Form::nibbles>("nibbles");
   add("winograd", winograd, {"size", "in", "out", "points"},
       {{55, 16, 64, 1}, {56, 64, 64, 1}, {28, 128, 128, 1}, {14, 256, 256, 0}, {7, 512, 512, 0}});
+  add("winograd_of_signal", winograd_of_signal, {"length", "channels", "kernel", "part"},
+      {{16000, 32, 3, 3}, {2000, 128, 7, 4}, {250, 256, 5, 5}});
   add("depthwise", depthwise, {"size", "channels", "kernel", "stride"},
       {{112, 32, 3, 1},
        {112, 96, 3, 2},

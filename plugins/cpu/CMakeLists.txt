@@ -3,6 +3,7 @@ add_library(yoke_cpu_kernels STATIC
   kernels/attention.cpp
   kernels/convolution.cpp
   kernels/cpu.cpp
+  kernels/filter_points.cpp
   kernels/fourier.cpp
   kernels/framing.cpp
   kernels/gguf.cpp
@@ -52,7 +53,7 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS ops/*.cpp program/*.cpp)
 # These leave their loops over channels to the compiler, which vectorises them only at -O3.
 set_source_files_properties(
-  kernels/packing.cpp kernels/recurrence.cpp kernels/words.cpp
+  kernels/filter_points.cpp kernels/packing.cpp kernels/recurrence.cpp kernels/words.cpp
   ops/pool.cpp ops/sampling.cpp ops/unfold.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 set_source_files_properties(plugin.cpp

@@ -79,16 +79,27 @@ def test_bad_data_is_an_error_that_the_session_survives(node, good, bad, device)
     assert_same(session.run(None, net.feeds), reference(model, net.feeds))
 
 
-@pytest.mark.parametrize("groups", [1, 2])
+@pytest.mark.parametrize(
+    ("kernel", "dilation", "groups"),
+    [
+        ((3, 3), 1, 1),
+        ((3, 3), 1, 2),
+        ((3, 3), 2, 1),
+        ((5, 5), 1, 1),
+        ((1, 7), 1, 2),
+        ((11, 1), 2, 1),
+    ],
+)
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
-def test_one_bad_pixel_spoils_only_its_own_windows(poison, groups, device):
+def test_one_bad_pixel_spoils_only_its_own_windows(poison, kernel, dilation, groups, device):
     """The sizes are ones at which the CPU uses Winograd's algorithm."""
     net = Net()
     image = net.random(2, 64, 30, 29)
     image[1, 5, 13, 28] = image[0, 63, 0, 6] = poison
-    weights = net.random(70, 64 // groups, 3, 3)
-    y = net.Conv(net.input(image), weights, net.random(70), pads=[1] * 4, group=groups)
+    weights = net.random(70, 64 // groups, *kernel)
+    window = {"pads": [side // 2 * dilation for side in kernel] * 2, "dilations": [dilation] * 2}
+    y = net.Conv(net.input(image), weights, net.random(70), group=groups, **window)
     model = net.bytes(net.Add(y, net.random(2, 70, 30, 29)))
     expected = reference(model, net.feeds)
-    assert (~np.isfinite(expected[0])).sum() == 12 * 70 // groups
+    assert 0 < (~np.isfinite(expected[0])).sum() <= 2 * np.prod(kernel) * 70 // groups
     assert_same(yoke.Session(model, devices=[device]).run(None, net.feeds), expected)

@@ -82,7 +82,7 @@ class RandomNet(QuantizedNet):
     def weights(self, shape, column_axis, depth_axis):
         depth = math.prod(shape) // shape[column_axis]
         # Winograd's algorithm would round.
-        if self.chance(self.float_share) and shape[-2:] != (3, 3):
+        if self.chance(self.float_share) and max(shape[2:], default=1) < 3:
             return np.float32(self.rng.integers(-15, 16, shape) * self.scales((), depth))
         axis = self.pick(None, column_axis, column_axis, column_axis, depth_axis)
         block = self.pick(0, 4, 8, 16, 20) if axis is not None and self.chance(0.4) else 0

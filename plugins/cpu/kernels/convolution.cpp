@@ -32,7 +32,7 @@ Packing Filter::packing() const {
           features / groups,
           true,
           taps,
-          winograd == Winograd::Kept::points,
+          winograd ? winograd->points : std::nullopt,
           {form}};
 }
 
@@ -59,7 +59,7 @@ Convolution::Convolution(const Cpu& cpu, const Window& window, const Filter& fil
   framed_ = !filter.is_depthwise() && !tapwise_ && frame_.is_needed();
   if (filter.winograd) {
     const Winograd winograd(cpu, window, filter.groups, filter.features, *filter.winograd);
-    if (filter.winograd == Winograd::Kept::points || winograd.pays(cpu)) winograd_ = winograd;
+    if (filter.winograd->points || winograd.pays(cpu)) winograd_ = winograd;
   }
   // Neighbouring taps that are contiguous in memory make one run.
   const sdk::WindowAxis &y = window.y, &x = window.x, &inner = frame_.width == 1 ? y : x;

@@ -8,6 +8,7 @@
 #include <memory>
 #include <numeric>
 
+#include "filter_points.hpp"
 #include "words.hpp"
 
 namespace yoke::cpu {
@@ -42,17 +43,13 @@ void pack_part(const Variant& simd, Strided from, Range rows, int64_t spread, Ra
   }
 }
 
-void transform_taps(const Variant& simd, const Packing& p, Range columns, float* to) {
-  const int64_t channels = p.depth / p.taps;
+void transform_taps(const Variant& simd, const Packing& p, const Scheme& scheme, Range columns,
+                    float* to) {
   for (int64_t column = columns.begin; column < columns.end;) {
     const Panel panel(simd, column, p.columns);
     const int64_t count = std::min(columns.end, panel.end()) - column;
     float* corner = to + panel.begin * p.packed_depth() + (column - panel.begin);
-    for (int64_t c = 0; c < channels; ++c) {
-      float* taps = corner + c * panel.width;
-      simd.winograd_filter(taps, channels * panel.width, taps, channels * panel.width, count,
-                           nullptr);
-    }
+    to_points(simd, scheme, p.depth / p.taps, panel.width, count, corner);
     column += count;
   }
 }
@@ -229,7 +226,7 @@ void Packing::pack(const Variant& simd, int64_t piece, const void* from, float* 
                 channels, lines, packed_depth(), columns, to);
     }
   }
-  if (winograd) transform_taps(simd, *this, lines, to);
+  if (winograd) transform_taps(simd, *this, *winograd, lines, to);
 }
 
 }  // namespace yoke::cpu

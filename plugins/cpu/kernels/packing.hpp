@@ -3,7 +3,9 @@
 // The last panel is as many vectors wide as it needs, and is padded with zeros.
 #pragma once
 
-#include "simd/variant.hpp"
+#include <optional>
+
+#include "simd/squares.hpp"
 
 namespace yoke::cpu {
 
@@ -26,7 +28,7 @@ struct Packing {
   bool transposed = false;  // whether the source is [columns, depth]
   // For a transposed source whose depth is [channel, tap]: it is packed as [tap, channel].
   int64_t taps = 1;
-  bool winograd = false;  // whether 3x3 taps then become Winograd's points
+  std::optional<Scheme> winograd;  // by which the taps then become points
 
   Panels panels;
 
@@ -36,7 +38,8 @@ struct Packing {
     return each == 1 ? depth : taps * divide_up(depth / taps, each);
   }
   int64_t packed_depth() const {
-    return winograd ? depth / taps * kPoints : panels.rows(left_words());
+    return winograd ? depth / taps * winograd->points() * winograd->parts()
+                    : panels.rows(left_words());
   }
   int64_t group_floats(const Variant& simd) const {
     return packed_floats(simd, packed_depth(), columns);

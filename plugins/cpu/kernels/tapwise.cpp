@@ -19,7 +19,7 @@ Range outputs_of(const sdk::WindowAxis& axis, int64_t tap) {
   return {reaching(0), reaching(axis.input)};
 }
 
-double share_inside(const sdk::WindowAxis& axis) {
+double share_along(const sdk::WindowAxis& axis) {
   int64_t inside = 0;
   for (int64_t tap = 0; tap < axis.kernel; ++tap) inside += outputs_of(axis, tap).size();
   return static_cast<double>(inside) / static_cast<double>(axis.kernel * axis.output);
@@ -64,12 +64,14 @@ void run_piece(const Cpu& cpu, const Window& w, const float* in, const float* pa
 
 }  // namespace
 
+double share_inside(const Window& w) { return share_along(w.y) * share_along(w.x); }
+
 bool tapwise_pays(const Cpu& cpu, const Window& w) {
   // Each product must be deep and wide enough to repay its trip through the result.
   constexpr int64_t kLeastDepth = 32;
   constexpr double kMostInside = 0.8;
   return w.channels >= kLeastDepth && w.x.output >= cpu.simd.tile_rows &&
-         share_inside(w.y) * share_inside(w.x) < kMostInside;
+         share_inside(w) < kMostInside;
 }
 
 void convolve_tapwise(const Cpu& cpu, Team& team, const Window& w, int64_t features,

@@ -8,6 +8,8 @@
 namespace yoke::cpu {
 
 bool tapwise_pays(const Cpu& cpu, const Window& window);
+// Of all the taps of all outputs, the share that is not padding.
+double share_inside(const Window& window);
 
 // The weights are [tap, channel], in panels.
 void convolve_tapwise(const Cpu& cpu, Team& team, const Window& window, int64_t features,

@@ -87,18 +87,39 @@ Panels quantized_panels(const Cpu& cpu, const Graph& graph, const Node& node,
   return panels;
 }
 
-// Winograd's form of a Conv, for the size that its images have or are likely to have.
-Winograd likely_points(const Cpu& cpu, const Graph& graph, const Node& node) {
+// A Conv's window, for the size that its images have or are likely to have.
+Window likely_window(const Graph& graph, const Node& node) {
   const Dims& weights = graph.in(node, 1).dims;
-  const int64_t groups = node.integer("group");
-  const int64_t features = weights[0].value, channels = groups * weights[1].value;
-  // Networks halve their images as they double their channels: 56 pixels at 64, 7 at 512.
-  const auto axis = [&](int index) {
-    const yoke_dim& dim = graph.out(node).dims.end()[index];
-    const int64_t size = sdk::is_static(dim) ? dim.value : 56 * 64 / std::max(channels, features);
-    return sdk::WindowAxis{.output = std::max<int64_t>(size, 1)};
+  const int64_t channels = node.integer("group") * weights[1].value;
+  const bool is_signal = weights.size() == 3;
+  const auto likely = [&](const yoke_dim& dim) {
+    // Networks halve their images as they double their channels: 56 pixels at 64, 7 at 512.
+    const int64_t size = sdk::is_static(dim) ? dim.value
+                         : is_signal         ? graph.likely_symbols[dim.symbol]
+                                             : 56 * 64 / std::max(channels, weights[0].value);
+    return std::max<int64_t>(size, 1);
   };
-  return {cpu, {1, channels, axis(-2), axis(-1)}, groups, features, Winograd::Kept::points};
+  const auto axis = [&](int index) {
+    sdk::WindowAxis a{.output = likely(graph.out(node).dims.end()[index]),
+                      .kernel = weights.end()[index].value,
+                      .stride = node.ints("strides").end()[index],
+                      .dilation = node.ints("dilations").end()[index]};
+    const int64_t reach = (a.output - 1) * a.stride + (a.kernel - 1) * a.dilation + 1;
+    const yoke_dim& in = graph.in(node, 0).dims.end()[index];
+    a.input = sdk::is_static(in) ? in.value : reach;
+    a.before = std::max<int64_t>(reach - a.input, 0) / 2;
+    return a;
+  };
+  if (is_signal) return {1, channels, axis(-1), {}};
+  return {1, channels, axis(-2), axis(-1)};
+}
+
+bool winograd_beats_bf16(const Cpu& cpu, const Graph& graph, const Node& node) {
+  const std::optional<Winograd::Kept> kept = winograd_for(cpu, graph, node);
+  return kept && kept->points &&
+         Winograd(cpu, likely_window(graph, node), node.integer("group"),
+                  graph.in(node, 1).dims[0].value, *kept)
+             .beats_bf16(cpu);
 }
 
 bool bf16_pays(const Cpu& cpu, const Graph& graph, const Node& node) {
@@ -107,9 +128,7 @@ bool bf16_pays(const Cpu& cpu, const Graph& graph, const Node& node) {
   const Matrix matrix(graph, node);
   const bool is_large = node.op == "Conv" ? graph.in(node, 1).dims[1].value > 1
                                           : matrix.depth * matrix.columns >= 8192;
-  const bool has_better = node.op == "Conv" &&
-                          winograd_for(cpu, graph, node) == Winograd::Kept::points &&
-                          likely_points(cpu, graph, node).beats_bf16(cpu);
+  const bool has_better = node.op == "Conv" && winograd_beats_bf16(cpu, graph, node);
   return is_large && !has_better && matrix.depth >= 8 && fills_words(cpu, graph, node, 2);
 }
 
@@ -148,20 +167,10 @@ bool spans_planes(const Graph& graph, const Node& node) {
 
 std::optional<Winograd::Kept> winograd_for(const Cpu& cpu, const Graph& graph, const Node& node) {
   const Value& weights = graph.in(node, 1);
-  const auto ends_in_two = [&](std::string_view key, int64_t size) {
-    const Shape& sizes = node.ints(key);
-    return sizes.size() > 1 && sizes.end()[-2] == size && sizes.back() == size;
-  };
   // Quantized weights are never transformed: their sums may be ConvInteger's, which must be exact.
-  if (!weights.constant || weights.bytes() == 0 || spans_planes(graph, node) ||
-      !ends_in_two("kernel_shape", 3) || !ends_in_two("strides", 1) ||
-      !ends_in_two("dilations", 1)) {
-    return {};
-  }
-  const bool fills_vector = weights.dims[1].value >= cpu.simd.lanes;
-  if (!fills_vector && node.integer("group") != 1) return {};
-  if (likely_points(cpu, graph, node).pays(cpu)) return Winograd::Kept::points;
-  return fills_vector ? std::optional(Winograd::Kept::taps) : std::nullopt;
+  if (!weights.constant || weights.bytes() == 0 || spans_planes(graph, node)) return {};
+  return Winograd::choose(cpu, likely_window(graph, node), node.integer("group"),
+                          weights.dims[0].value);
 }
 
 Form form_of(const Cpu& cpu, const Graph& graph, const Node& node) {

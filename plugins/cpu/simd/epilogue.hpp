@@ -22,11 +22,11 @@ HWY_INLINE void for_tile(Vec (&sums)[kRows][kVectors], int64_t rows, int64_t col
   }
 }
 
-// Does all of the epilogue but its map, for the tile whose corner is (row, column). Without kCoded,
-// the epilogue must be plain.
+// Does all of the epilogue but its map, for the tile whose corner is (row, column) and whose rows
+// are `step` apart. Without kCoded, the epilogue must be plain.
 template <bool kCoded = true, int kRows, int kVectors>
 HWY_INLINE void finish(Vec (&sums)[kRows][kVectors], const Epilogue& e, int64_t row, int64_t column,
-                       int64_t rows, int64_t columns) {
+                       int64_t rows, int64_t columns, int64_t step = 1) {
   const auto add_row = [&](const float* row_of_terms) {
     if (row_of_terms == nullptr) return;
     for_tile(sums, kRows, columns, [&](Vec& sum, int, int64_t c, int64_t count) {
@@ -56,7 +56,7 @@ HWY_INLINE void finish(Vec (&sums)[kRows][kVectors], const Epilogue& e, int64_t 
   const auto add_residual = [&]<class T>(T, auto read) {
     const T* residual = static_cast<const T*>(e.residual) + row * e.residual_stride + column;
     for_tile(sums, rows, columns, [&](Vec& sum, int r, int64_t c, int64_t count) {
-      sum += read(residual + r * e.residual_stride + c, count);
+      sum += read(residual + r * step * e.residual_stride + c, count);
     });
   };
   if (e.residual != nullptr && (!kCoded || e.residual_coding.is_plain())) {
@@ -69,8 +69,8 @@ HWY_INLINE void finish(Vec (&sums)[kRows][kVectors], const Epilogue& e, int64_t 
   }
 
   const auto write = [&]<class T>(T, auto put) {
-    const int64_t stride = e.out_stride;
-    T* out = static_cast<T*>(e.out) + row * stride + column;
+    const int64_t stride = step * e.out_stride;
+    T* out = static_cast<T*>(e.out) + row * e.out_stride + column;
     for_tile(sums, rows, columns, [&](Vec& sum, int r, int64_t c, int64_t count) {
       put(sum, out + r * stride + c, count);
     });
@@ -98,12 +98,12 @@ HWY_INLINE void finish(Vec (&sums)[kRows][kVectors], const Epilogue& e, int64_t 
 
 // The map needs the registers for itself, so it runs on what `finish` has just left in the cache.
 HWY_INLINE void activate(const Epilogue& e, int64_t row, int64_t column, int64_t rows,
-                         int64_t columns) {
+                         int64_t columns, int64_t step = 1) {
   if (e.activation.map == nullptr || !e.out_coding.is_plain()) return;
   float* out = static_cast<float*>(e.out) + row * e.out_stride + column;
-  if (columns == e.out_stride) columns *= std::exchange(rows, 1);
-  e.activation.map(
-      {rows, columns, out, e.out_stride, {{out, e.out_stride}}, e.activation.parameters});
+  const int64_t stride = step * e.out_stride;
+  if (columns == stride) columns *= std::exchange(rows, 1);
+  e.activation.map({rows, columns, out, stride, {{out, stride}}, e.activation.parameters});
 }
 
 }  // namespace yoke::cpu::HWY_NAMESPACE

@@ -138,18 +138,8 @@ struct Window {
   sdk::WindowAxis y, x;
 };
 
-// Winograd's F(4x4, 3x3) makes a square of outputs from a patch of inputs, with one multiplication
-// at each of the patch's points.
-inline constexpr int kSquare = 4, kPatch = 6, kPoints = kPatch * kPatch;
-
-inline constexpr float kA = 0.625F, kB = 1.5F;
-inline constexpr float kA2 = kA * kA, kB2 = kB * kB;
-
-// Transformed patches or their sums, as [point, square, channel].
-struct Points {
-  float* data = nullptr;
-  int64_t point_stride = 0, square_stride = 0;
-};
+struct Squares;  // see squares.hpp
+struct Points;
 
 // With max_of_bytes, each channel of the window is a word of four.
 enum class Pooling { max, max_of_bytes, average, average_with_padding };
@@ -234,9 +224,10 @@ struct Variant {
   // it fetches the first half of the rows at `upcoming`, unless that is null.
   void (*winograd_filter)(const float* taps, int64_t tap_stride, float* points,
                           int64_t point_stride, int64_t count, const float* upcoming);
-  void (*winograd_input)(const Window&, const float* in, Range squares, Range channels,
+  // It may write up to a vector past the last channel.
+  void (*winograd_input)(const Squares&, const float* in, Range band, Range channels,
                          const Points& to);
-  void (*winograd_output)(const Window&, const Points& sums, Range squares, int64_t features,
+  void (*winograd_output)(const Squares&, const Points& sums, Range band, int64_t features,
                           const Epilogue&);
   void (*pool)(const Window&, Pooling, const float* in, float* out, Range lines);
   // Turns scores into softmax(scale * score + mask), less its division by the sums.

@@ -1,9 +1,8 @@
-// The transforms of Winograd's F(4x4, 3x3), with channels along the lanes of a vector. They
-// evaluate polynomials at 0, a, -a, b, -b and infinity. Points near 1 lose far fewer digits than 1
-// and 2.
+// The transforms of Winograd's algorithm, with channels along the lanes of a vector.
 #pragma once
 
 #include "epilogue.hpp"
+#include "squares.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace yoke::cpu::HWY_NAMESPACE {
@@ -39,14 +38,15 @@ HWY_INLINE void transform_inputs(In in, Out out) {
   out(5, scaled_add(kA2 * kB2, d1, scaled_add(-kA2 - kB2, d3, d5)));
 }
 
+// The point at infinity adds to the last of the outputs. Any after that are of no use.
 template <class In, class Out>
-HWY_INLINE void transform_sums(In in, Out out) {
-  const Vec m1 = in(1), m2 = in(2), m3 = in(3), m4 = in(4);
+HWY_INLINE void transform_sums(int64_t outputs, In in, Out out) {
+  const Vec m1 = in(1), m2 = in(2), m3 = in(3), m4 = in(4), m5 = in(5);
   const Vec even_a = m1 + m2, odd_a = m1 - m2, even_b = m3 + m4, odd_b = m3 - m4;
   out(0, in(0) + even_a + even_b);
-  out(1, scaled_add(kA, odd_a, splat(kB) * odd_b));
-  out(2, scaled_add(kA2, even_a, splat(kB2) * even_b));
-  out(3, scaled_add(kA2 * kA, odd_a, scaled_add(kB2 * kB, odd_b, in(5))));
+  out(1, scaled_add(kA, odd_a, scaled_add(kB, odd_b, outputs == 2 ? m5 : zero())));
+  out(2, scaled_add(kA2, even_a, scaled_add(kB2, even_b, outputs == 3 ? m5 : zero())));
+  out(3, scaled_add(kA2 * kA, odd_a, scaled_add(kB2 * kB, odd_b, m5)));
 }
 
 HWY_FLATTEN inline void winograd_filter(const float* taps, int64_t tap_stride, float* points,
@@ -73,90 +73,131 @@ HWY_FLATTEN inline void winograd_filter(const float* taps, int64_t tap_stride, f
   }
 }
 
-// Where a square of outputs begins.
-struct Corner {
-  int64_t image, y, x;
+// The inputs of a patch along one axis.
+struct Reach {
+  int64_t first;
+  Range inside;  // those that are not padding
 
-  Corner(const Window& w, int64_t square) {
-    const int64_t across = divide_up(w.x.output, kSquare), down = divide_up(w.y.output, kSquare);
-    image = square / across / down;
-    y = square / across % down * kSquare;
-    x = square % across * kSquare;
+  HWY_INLINE Reach(const sdk::WindowAxis& axis, int64_t output, int64_t tap)
+      : first(output * axis.stride - axis.before + tap * axis.dilation),
+        inside{-first, axis.input - first} {
+    if (axis.dilation == 1) return;
+    inside = {divide_up(std::max<int64_t>(inside.begin, 0), axis.dilation),
+              divide_up(std::max<int64_t>(inside.end, 0), axis.dilation)};
   }
+  HWY_INLINE bool has(int i) const { return i >= inside.begin && i < inside.end; }
 };
 
-HWY_FLATTEN inline void winograd_input(const Window& w, const float* in, Range squares, Range slice,
-                                       const Points& points) {
-  const int64_t channels = w.channels, line = w.x.input * channels, stride = points.point_stride;
-  for (int64_t square = squares.begin; square < squares.end; ++square) {
-    const Corner corner(w, square);
-    const int64_t top = corner.y - w.y.before, left = corner.x - w.x.before;
-    const float* patch =
-        in + (corner.image * w.y.input + top) * line + left * channels + slice.begin;
-    float* out = points.data + (square - squares.begin) * points.square_stride;
-    const Range rows{-top, w.y.input - top}, columns{-left, w.x.input - left};
+// kBoth tells whether both axes are transformed.
+template <bool kBoth>
+HWY_FLATTEN void start_squares(const Squares& given, const float* in, Range band, Range slice,
+                               const Points& points) {
+  const Squares squares = given;  // a copy, which the stores cannot alias
+  const Window& w = squares.window;
+  const auto [down, across] = squares.scheme;
+  const int64_t line = w.x.input * w.channels, stride = points.point_stride;
+  const int64_t y_step = w.y.dilation * line, x_step = w.x.dilation * w.channels;
 
+  const auto transform = [&](const float* patch, Reach rows, Reach columns, float* out) {
     for_vectors(slice.size(), [&](int64_t c, int64_t count) {
-      Vec half[kPatch][kPatch];
+      const auto reader = [&](const float* from, int64_t step, Range inside) {
+        return [=](int i) {
+          return i >= inside.begin && i < inside.end ? held(load(from + i * step, count)) : zero();
+        };
+      };
       const float* from = patch + c;
-      YOKE_UNROLL
-      for (int y = 0; y < kPatch; ++y, from += line) {
-        const Range inside = y >= rows.begin && y < rows.end ? columns : Range{};
-        transform_inputs(
-            [&](int x) {
-              return x >= inside.begin && x < inside.end ? held(load(from + x * channels, count))
-                                                         : zero();
-            },
-            [&](int x, Vec v) { half[y][x] = v; });
-      }
       float* to = out + c;
-      YOKE_UNROLL
-      for (int x = 0; x < kPatch; ++x, to += stride) {
-        transform_inputs([&](int y) { return half[y][x]; },
-                         [&](int y, Vec v) { store(v, to + y * kPatch * stride); });
+      if constexpr (kBoth) {
+        Vec half[kPatch][kPatch];
+        YOKE_UNROLL
+        for (int y = 0; y < kPatch; ++y, from += y_step) {
+          transform_inputs(reader(from, x_step, rows.has(y) ? columns.inside : Range{}),
+                           [&](int x, Vec v) { half[y][x] = v; });
+        }
+        YOKE_UNROLL
+        for (int x = 0; x < kPatch; ++x, to += stride) {
+          transform_inputs([&](int y) { return half[y][x]; },
+                           [&](int y, Vec v) { store(v, to + y * kPatch * stride); });
+        }
+      } else {
+        const auto [along, other] =
+            down.taps > 1 ? std::pair(rows, columns) : std::pair(columns, rows);
+        transform_inputs(
+            reader(from, down.taps > 1 ? y_step : x_step, other.has(0) ? along.inside : Range{}),
+            [&](int i, Vec v) { store(v, to + i * stride); });
       }
     });
-  }
-}
-
-template <bool kCoded>
-HWY_FLATTEN void finish_squares(const Window& w, const Points& points, Range squares,
-                                int64_t features, const Epilogue& given) {
-  const Epilogue epilogue = given;  // a copy, which the stores cannot alias
-
-  const int64_t stride = points.point_stride, width = w.x.output;
-  for (int64_t square = squares.begin; square < squares.end; ++square) {
-    const Corner corner(w, square);
-    const int64_t first_row = (corner.image * w.y.output + corner.y) * width + corner.x;
-    const int64_t lines = std::min<int64_t>(kSquare, w.y.output - corner.y);
-    const int64_t pixels = std::min<int64_t>(kSquare, width - corner.x);
-    const float* in = points.data + (square - squares.begin) * points.square_stride;
-
-    for_vectors(features, [&](int64_t c, int64_t count) {
-      Vec half[kSquare][kPatch];
-      const float* from = in + c;
-      YOKE_UNROLL
-      for (int x = 0; x < kPatch; ++x, from += stride) {
-        transform_sums([&](int y) { return held(load(from + y * kPatch * stride, count)); },
-                       [&](int y, Vec v) { half[y][x] = v; });
+  };
+  for (int64_t i = band.begin; i < band.end; ++i) {
+    const Squares::Square square = squares[i];
+    const float* image = in + square.image * w.y.input * line + slice.begin;
+    float* out = points.data + (i - band.begin) * points.square_stride;
+    for (int64_t ky = 0; ky < down.kernel; ky += down.taps) {
+      const Reach rows(w.y, square.y.begin, ky);
+      for (int64_t kx = 0; kx < across.kernel; kx += across.taps, out += slice.size()) {
+        const Reach columns(w.x, square.x.begin, kx);
+        transform(image + rows.first * line + columns.first * w.channels, rows, columns, out);
       }
-      YOKE_UNROLL
-      for (int y = 0; y < kSquare; ++y) {
-        if (y >= lines) break;
-        Vec sums[kSquare][1];
-        transform_sums([&](int x) { return half[y][x]; }, [&](int x, Vec v) { sums[x][0] = v; });
-        finish<kCoded>(sums, epilogue, first_row + y * width, c, pixels, count);
-      }
-    });
-    for (int64_t y = 0; y < lines; ++y) {
-      activate(epilogue, first_row + y * width, 0, pixels, features);
     }
   }
 }
 
-inline void winograd_output(const Window& w, const Points& points, Range squares, int64_t features,
-                            const Epilogue& e) {
-  (e.is_plain() ? finish_squares<false> : finish_squares<true>)(w, points, squares, features, e);
+inline void winograd_input(const Squares& squares, const float* in, Range band, Range slice,
+                           const Points& points) {
+  const bool is_both = squares.scheme.points() == kPoints;
+  (is_both ? start_squares<true> : start_squares<false>)(squares, in, band, slice, points);
+}
+
+template <bool kCoded, bool kBoth>
+HWY_FLATTEN void finish_squares(const Squares& given, const Points& points, Range band,
+                                int64_t features, const Epilogue& epilogue) {
+  const Squares squares = given;
+  const Epilogue e = epilogue;
+  // A square is finished as lines of pixels, and one that is a column counts as a line.
+  const bool is_column = squares.scheme.x.taps == 1;
+  const int64_t stride = points.point_stride, line_step = squares.y.step * squares.x.end;
+  const int64_t pixel_step = is_column ? line_step : squares.x.step;
+  const int64_t outputs = is_column ? squares.y.outputs : squares.x.outputs;
+
+  for (int64_t i = band.begin; i < band.end; ++i) {
+    const Squares::Square square = squares[i];
+    const int64_t first = squares.first_pixel(square), lines = kBoth ? square.y.size() : 1;
+    const int64_t pixels = is_column ? square.y.size() : square.x.size();
+    const float* in = points.data + (i - band.begin) * points.square_stride;
+
+    for_vectors(features, [&](int64_t c, int64_t count) {
+      Vec half[kMostOutputs][kPatch];
+      const float* from = in + c;
+      YOKE_UNROLL
+      for (int x = 0; x < kPatch; ++x, from += stride) {
+        const auto point = [&](int y) { return held(load(from + y * kPatch * stride, count)); };
+        if constexpr (kBoth) {
+          transform_sums(squares.y.outputs, point, [&](int y, Vec v) { half[y][x] = v; });
+        } else {
+          half[0][x] = point(0);
+        }
+      }
+      YOKE_UNROLL
+      for (int y = 0; y < (kBoth ? kMostOutputs : 1); ++y) {
+        if (y >= lines) break;
+        Vec sums[kMostOutputs][1];
+        transform_sums(
+            outputs, [&](int x) { return half[y][x]; }, [&](int x, Vec v) { sums[x][0] = v; });
+        finish<kCoded>(sums, e, first + y * line_step, c, pixels, count, pixel_step);
+      }
+    });
+    for (int64_t y = 0; y < lines; ++y)
+      activate(e, first + y * line_step, 0, pixels, features, pixel_step);
+  }
+}
+
+inline void winograd_output(const Squares& squares, const Points& points, Range band,
+                            int64_t features, const Epilogue& e) {
+  const auto finish =
+      squares.scheme.points() == kPoints
+          ? (e.is_plain() ? finish_squares<false, true> : finish_squares<true, true>)
+          : (e.is_plain() ? finish_squares<false, false> : finish_squares<true, false>);
+  finish(squares, points, band, features, e);
 }
 
 }  // namespace yoke::cpu::HWY_NAMESPACE

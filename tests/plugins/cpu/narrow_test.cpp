@@ -62,7 +62,7 @@ TEST_P(NarrowTest, Bfloat16) {
   if (!cpu().has(Form::bf16)) GTEST_SKIP();
   for (const Size size : sizes_for(cpu(), 2)) {
     for (const bool transposed : {false, true}) {
-      const Packing packing{1, size.depth, size.columns, transposed, 1, false, {Form::bf16}};
+      const Packing packing{1, size.depth, size.columns, transposed, 1, {}, {Form::bf16}};
       const Floats a = random(size.rows * size.depth), b = random(size.depth * size.columns, 0.1F);
       std::vector<uint16_t> halves(a.size());
       simd().encode({1, std::ssize(a), halves.data(), 0, {{a.data()}}}, {Format::bf16});
@@ -88,7 +88,7 @@ TEST_P(NarrowTest, IntegerSumsAreExact) {
   if (!cpu().has(Form::int8)) GTEST_SKIP();
   for (const Size size : sizes_for(cpu(), 4)) {
     for (const bool transposed : {false, true}) {
-      const Packing packing{1, size.depth, size.columns, transposed, 1, false, {Form::int8}};
+      const Packing packing{1, size.depth, size.columns, transposed, 1, {}, {Form::int8}};
       const auto a = integers<uint8_t>(size.rows * size.depth, 0, 255);
       const auto b = integers<int8_t>(size.depth * size.columns, -128, 127);
       const bool is_symmetric = transposed == (size.rows % 2 == 0);
@@ -113,7 +113,7 @@ TEST_P(NarrowTest, IntegerSumsAreExact) {
 TEST_P(NarrowTest, TheLargestCodesDoNotSaturate) {
   if (!cpu().has(Form::int8)) GTEST_SKIP();
   const Size size{7, 5, 64};
-  const Packing packing{1, size.depth, size.columns, false, 1, false, {Form::int8}};
+  const Packing packing{1, size.depth, size.columns, false, 1, {}, {Form::int8}};
   const std::vector<uint8_t> a(size.rows * size.depth, 255);
   for (const int weight : {127, -128}) {
     const Floats panels =
@@ -129,7 +129,7 @@ TEST_P(NarrowTest, WeightsInBlocks) {
     for (const int choice : {0, 3, 5, 6}) {
       const bool transposed = (choice & 1) != 0, has_offsets = (choice & 2) != 0;
       const Panels form{(choice & 4) != 0 ? Form::bytes : Form::nibbles, 32, has_offsets};
-      const Packing packing{1, size.depth, size.columns, transposed, 1, false, form};
+      const Packing packing{1, size.depth, size.columns, transposed, 1, {}, form};
       const int most = form.form == Form::bytes ? 127 : 7;
       const int64_t parameters = divide_up(size.depth, form.block) * size.columns;
       const Floats a = random(size.rows * size.depth), scales = random(parameters, 0.1F / most);
@@ -179,7 +179,7 @@ TEST_P(NarrowTest, EpilogueWithCodes) {
 
   for (const Form form : {Form::f32, Form::int8}) {
     if (!cpu().has(form)) continue;
-    const Packing packing{1, size.depth, size.columns, false, 1, false, {form}};
+    const Packing packing{1, size.depth, size.columns, false, 1, {}, {form}};
     const Floats panels = form == Form::f32 ? packed(packing, real_b) : packed(packing, b);
     for (const Map map : {Map(), simd().find("Abs")}) {
       constexpr int64_t kStride = 90;

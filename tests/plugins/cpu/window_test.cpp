@@ -61,7 +61,12 @@ TEST_P(WindowTest, Convolution) {
   const auto same = [](int64_t input, int64_t kernel, int64_t stride = 1) {
     return axis(input, kernel, stride, kernel / 2, kernel / 2);
   };
-  using enum Winograd::Kept;
+  const Winograd::Kept points{Scheme()}, taps;
+  const auto split = [](Split y, Split x) { return Winograd::Kept{Scheme{y, x}}; };
+  const auto dilated = [](int64_t input, int64_t kernel, int64_t dilation) {
+    return axis(input, kernel, 1, kernel / 2 * dilation, kernel / 2 * dilation, dilation);
+  };
+  const Split none{1, 1};
   const Case cases[] = {
       {"pointwise", {2, 19, axis(5, 1), axis(7, 1)}, 70},
       {"strided pointwise", {2, 8, axis(9, 1, 2), axis(6, 1, 2)}, 17},
@@ -76,6 +81,45 @@ TEST_P(WindowTest, Convolution) {
       {"Winograd, many groups", {1, 289, same(9, 3), axis(12, 3)}, 272, 17, false, points},
       {"Winograd, strips of groups", {1, 140, same(7, 3), same(6, 3)}, 300, 2, false, points},
       {"Winograd from taps, groups", {1, 603, same(8, 3), same(8, 3)}, 420, 3, false, taps},
+      {"Winograd, dilated", {2, 19, dilated(21, 3, 2), dilated(14, 3, 3)}, 70, 1, false, points},
+      {"Winograd from taps, dilated",
+       {1, 301, dilated(8, 3, 2), dilated(7, 3, 2)},
+       200,
+       1,
+       false,
+       taps},
+      {"Winograd 5x5",
+       {2, 37, same(9, 5), axis(12, 5, 1, 7, 0)},
+       70,
+       1,
+       false,
+       split({5, 5}, {5, 5})},
+      {"Winograd 7x8, in parts",
+       {2, 21, same(11, 7), dilated(13, 8, 2)},
+       19,
+       1,
+       false,
+       split({7, 3}, {8, 4})},
+      {"Winograd 1x7", {2, 32, axis(5, 1), same(17, 7)}, 81, 1, false, split(none, {7, 4})},
+      {"Winograd 7x1",
+       {2, 35, same(17, 7), axis(5, 1, 2, 1, 1)},
+       81,
+       1,
+       false,
+       split({7, 5}, none)},
+      {"Winograd across strided lines",
+       {1, 9, same(9, 3, 2), same(10, 4)},
+       17,
+       1,
+       false,
+       split({3, 1}, {4, 3})},
+      {"Winograd, signal", {3, 51, dilated(301, 11, 5), {}}, 57, 3, false, split({11, 3}, none)},
+      {"Winograd, short signal",
+       {1, 1100, axis(2, 3, 1, 18, 0, 9), {}},
+       130,
+       1,
+       false,
+       split({3, 3}, none)},
       {"deep", {1, 1100, same(3, 3), same(4, 3)}, 20},
       {"stem", {2, 3, same(21, 7, 2), same(37, 7, 2)}, 24, 1, true},
       {"planar patches", {1, 5, axis(8, 4, 4), axis(13, 4, 4)}, 9, 1, true},
