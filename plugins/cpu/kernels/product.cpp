@@ -78,8 +78,10 @@ void multiply(const Cpu& cpu, Team& team, const Product& first, int64_t count,
   if (threads == 1 && count == 1 && first.rows <= cpu.simd.tile_rows) return multiply(cpu, first);
 
   const Grid grid = choose_grid(cpu, first, count, threads, cycles);
-  team.run(threads, count * grid.pieces(), [&](int64_t piece, int) {
+  const int64_t pieces = count * grid.pieces();
+  team.run(threads, pieces, [&](int64_t piece, int thread) {
     Product p = first;
+    if (piece + 1 == part_of(pieces, threads, thread).end) p.next = team.expected(threads, thread);
     if (piece >= grid.pieces()) select(piece / grid.pieces(), p);
     const int64_t band = piece / grid.strips;
     const Range zone = part_of(p.rows, grid.zones, band / grid.bands % grid.zones);

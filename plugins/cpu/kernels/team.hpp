@@ -68,6 +68,13 @@ class Team {
   // one before are done. That costs far less than a loop for each step. The body must not throw.
   void lockstep(int threads, int64_t steps, Body body);
 
+  // Names weights that a later loop will share out, so that a thread can fetch the start of its
+  // share behind its last arithmetic. That is null if there are none.
+  void expect(std::span<const float> weights) { expected_ = weights; }
+  const float* expected(int threads, int thread) const {
+    return expected_.data() + part_of(std::ssize(expected_), threads, thread).begin;
+  }
+
   // A multiple of `threads`: enough pieces to even out their speeds, but none that is tiny.
   static int64_t pieces_for(int threads, int64_t cycles);
 
@@ -102,6 +109,7 @@ class Team {
   Workers* workers_ = nullptr;
   std::atomic<bool> dismissed_ = false, failed_ = false;
   std::exception_ptr failure_;
+  alignas(kApart) std::span<const float> expected_;
 };
 
 }  // namespace yoke::cpu

@@ -49,6 +49,7 @@ void Builder::build(const Lower& lower) {
   }
   for (size_t i = 0; i < graph().outputs.size(); ++i) place_output(i);
   drop_unread_steps();
+  find_next_weights();
 }
 
 void Builder::drop_unread_steps() {
@@ -62,6 +63,20 @@ void Builder::drop_unread_steps() {
     for (const Tensor& tensor : step->reads) is_read[tensor.buffer] = true;
   }
   std::erase_if(plan_.steps, [](const Step& step) { return !step.bind; });
+}
+
+void Builder::find_next_weights() {
+  constexpr size_t kWorthFetching = 32 << 10;
+  std::optional<size_t> next;
+  for (auto step = plan_.steps.rbegin(); step != plan_.steps.rend(); ++step) {
+    step->next_weight = next;
+    for (const Tensor& tensor : step->reads) {
+      const Buffer& buffer = plan_.buffers[tensor.buffer];
+      if (buffer.place == Buffer::Place::weights &&
+          plan_.weights.bytes(buffer.index) >= kWorthFetching)
+        next = buffer.index;
+    }
+  }
 }
 
 // An output is computed in the host's tensor, unless its bytes already have another home.

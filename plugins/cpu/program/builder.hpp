@@ -120,6 +120,7 @@ class Builder {
   Tensor packed_constant(int value, const Packing& packing);
   void place_output(size_t index);
   void drop_unread_steps();
+  void find_next_weights();
 
   Plan& plan_;
   const sdk::Node* node_ = nullptr;

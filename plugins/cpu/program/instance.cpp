@@ -104,6 +104,12 @@ void Instance::place_buffers(const yoke_run& run) {
   }
 }
 
+std::span<const float> Instance::weights_after(const Step& step) const {
+  if (!step.next_weight) return {};
+  return {static_cast<const float*>(plan_.weights.at(*step.next_weight)),
+          plan_.weights.bytes(*step.next_weight) / sizeof(float)};
+}
+
 sdk::Progress Instance::run(const yoke_run& run) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = run.trace != nullptr ? Clock::now() : Clock::time_point();
@@ -125,6 +131,7 @@ sdk::Progress Instance::run(const yoke_run& run) {
       sdk::stop_if_cancelled(run);
       const sdk::Node& node = *steps_[i].steps.front().node;
       const double begin = run.trace != nullptr ? elapsed() : 0;
+      team_.expect(weights_after(steps_[i].steps.back()));
       on_behalf_of(node, [&] { (*steps_[i].task)(frame); });
       if (run.trace != nullptr)
         run.trace(run.user, &node - plan_.graph.nodes.data(), begin, elapsed());

@@ -22,6 +22,7 @@ class Instance final : public sdk::Instance {
   };
 
   std::vector<bool> steps_for(const uint8_t* wanted) const;
+  std::span<const float> weights_after(const Step& step) const;
   void place_buffers(const yoke_run& run);
 
   const Plan& plan_;

@@ -7,6 +7,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 #include <yoke_sdk/plugin.hpp>
@@ -142,7 +143,8 @@ struct Step {
   const sdk::Node* node;
   std::vector<Tensor> reads, writes;
   std::function<Task(const Binding&)> bind;
-  Stages stages;  // optional
+  Stages stages;                      // optional
+  std::optional<size_t> next_weight;  // the first large one that a later step reads
 };
 
 struct Buffer {

@@ -74,12 +74,14 @@ size_t bytes_of(const Batch& batch) {
 size_t Weights::add(size_t bytes, int64_t pieces, Fill fill, Recipe recipe) {
   pending_.push_back({places_.size(), bytes, pieces, std::move(fill), std::move(recipe)});
   places_.emplace_back();
+  bytes_.push_back(bytes);
   return pending_.back().number;
 }
 
 size_t Weights::add_table(const sdk::Value& constant) {
   tables_.emplace_back(places_.size(), &constant);
   places_.emplace_back();
+  bytes_.push_back(0);
   return tables_.back().first;
 }
 

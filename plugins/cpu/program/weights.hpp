@@ -30,6 +30,8 @@ class Weights {
 
   // Never written, though it is among a run's buffers.
   void* at(size_t number) const { return const_cast<std::byte*>(places_[number].get()); }
+  // What a run may read whole: nothing of a table.
+  size_t bytes(size_t number) const { return bytes_[number]; }
 
  private:
   using Place = std::shared_ptr<const std::byte>;
@@ -50,6 +52,7 @@ class Weights {
   std::vector<Pending> pending_;
   std::vector<std::pair<size_t, const sdk::Value*>> tables_;
   std::vector<Place> places_;
+  std::vector<size_t> bytes_;
 };
 
 }  // namespace yoke::cpu

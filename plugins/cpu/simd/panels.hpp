@@ -98,6 +98,7 @@ HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64
     const int64_t row_words = std::min(round_up(width, kLanes), kPanel);
     const auto* tile_of = panels > 1 ? &kRowTiles<Dot>[panels - 2]
                                      : &kTiles<Dot>[(row_words / kLanes - 1) * kMostRows<Dot>];
+    const int64_t most_ahead = (row_words > 2 * kLineFloats ? 2 : 1) * kCacheLine;  // see the tile
     const float* panel = p.b + column * panel_rows;
     if constexpr (Dot::kForm == Form::int8) {
       for (int64_t c = 0; c < width; c += kLanes) {
@@ -111,8 +112,10 @@ HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64
     do {
       const int64_t count = std::min(slice, depth - k);
       const float* b = panel + k * row_words;
-      const float* next =
-          k + count == depth ? panel + panel_rows * row_words : b + count * row_words;
+      const bool leaves = p.next != nullptr && column + width >= columns.end;
+      const float* next = k + count < depth ? b + count * row_words
+                          : leaves          ? p.next
+                                            : panel + panel_rows * row_words;
       if constexpr (kExpands) {
         next = expand<Stored>(p.panels, panel, row_words, {k, k + count}, expanded);
         b = expanded;
@@ -134,7 +137,7 @@ HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64
           .start = start,
           .ahead = reinterpret_cast<uintptr_t>(next),
           .ahead_step = tiles > 1 || kExpands
-                            ? std::min(kCacheLine, divide_up(kPanel * sizeof(float),
+                            ? std::min(most_ahead, divide_up(kPanel * sizeof(float),
                                                              tiles * (kExpands ? 3 : 1)))
                             : 0,
       };

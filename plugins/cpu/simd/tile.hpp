@@ -261,6 +261,8 @@ HWY_FLATTEN void multiply_tile(Pass& pass, int64_t row, float* stage) {
     }
     for (const int64_t end = k + count; k != end; k += Dot::kStep, b += kWidth) {
       __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+      if (kWidth > 2 * kLineFloats && kRows > 1 && HWY_UNLIKELY(ahead_step > kCacheLine))
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead + kCacheLine), 0, 2);
       ahead += ahead_step;
       if constexpr (kRows == 1) {
         // So much arithmetic lies between the loads of blocks that they would come late.

@@ -128,6 +128,7 @@ struct Product {
   Offsets offsets;
   bool is_read_by_columns = false;  // whether the threads will next share its result that way
   bool bypasses = false;            // whether a single row should read b around the caches
+  const float* next = nullptr;      // what the thread will read after b, if that is known
 
   int64_t b_words() const { return panels.rows(a.depth()) * columns; }
 };
