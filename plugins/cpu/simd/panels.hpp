@@ -86,14 +86,15 @@ HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64
                             ? e.is_plain()
                             : p.offsets.b_zeros == nullptr &&
                                   (e.activation.map == nullptr || e.out_coding.is_plain());
-  // Floats that are read around the caches come fastest as one stream.
-  const bool is_wide = !kExpands && rows.size() == 1 && !(Dot::kForm == Form::f32 && p.bypasses);
+  const bool is_wide = !kExpands && rows.size() == 1;
+  // Floats that are read around the caches come fastest as two streams.
+  const int64_t most_panels = Dot::kForm == Form::f32 && p.bypasses ? 2 : kRowPanels<Dot>;
   HWY_ALIGN_MAX float stage[kStageRows * kPanel], start[kRowPanels<Dot> * kPanel];
   HWY_ALIGN_MAX float expanded[kExpands ? kExpandedDepth * kPanel : 1];
 
   for (int64_t column = columns.begin, width = 0; column < columns.end; column += width) {
     const int64_t whole = is_wide ? (columns.end - column) / kPanel : 0;
-    const int64_t panels = std::min<int64_t>(whole == 5 || whole == 6 ? 3 : whole, kRowPanels<Dot>);
+    const int64_t panels = std::min<int64_t>(whole == 5 || whole == 6 ? 3 : whole, most_panels);
     width = panels > 1 ? panels * kPanel : std::min(kPanel, p.columns - column);
     const int64_t row_words = std::min(round_up(width, kLanes), kPanel);
     const auto* tile_of = panels > 1 ? &kRowTiles<Dot>[panels - 2]

@@ -266,7 +266,8 @@ HWY_FLATTEN void multiply_tile(Pass& pass, int64_t row, float* stage) {
       ahead += ahead_step;
       if constexpr (kRows == 1) {
         // So much arithmetic lies between the loads of blocks that they would come late.
-        constexpr int64_t kLead = kHasBlocks ? 512 : 512 / divide_up(kVectors, kTileVectors);
+        constexpr int64_t kLead =
+            kHasBlocks || kIsReal ? 512 : 512 / divide_up(kVectors, kTileVectors);
         YOKE_UNROLL
         for (int v = 0; v < kVectors; v += divide_up(kLineFloats, kLanes)) {
           if (bypasses) {
