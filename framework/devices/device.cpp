@@ -109,7 +109,7 @@ void Device::call(std::string_view doing, Call call, int share) const {
   error.message[0] = '\0';
   yoke_status status = YOKE_OK;
   const auto work = [&] { status = call(&error); };
-  with_threads(std::max(plugin_->host().threads / share, 1), std::ref(work));
+  share == 0 ? work() : with_threads(std::max(plugin_->host().threads / share, 1), std::ref(work));
   if (status != YOKE_OK) fail(doing, status, bounded(error.message));
 }
 
@@ -130,7 +130,9 @@ Device::Device(std::shared_ptr<const Plugin> plugin, ListedDevice listed)
       device_{sizeof device_, &plugin_->host(), listed_.index, nullptr} {
   if (table().open == nullptr) return;
   yoke_handle context = nullptr;
-  call("open", [&](yoke_error* error) { return table().open(&device_, &context, error); });
+  call(
+      "open", [&](yoke_error* error) { return table().open(&device_, &context, error); },
+      share_for_asking());
   device_.context = context;
 }
 
@@ -156,9 +158,12 @@ std::vector<Answer> Device::query(const Graph& graph, const std::vector<size_t>&
   if (!offered.empty()) {
     const FlatGraph flat(graph, Subgraph::of(graph, offered, graph.count_readers()), sizing,
                          table().opset);
-    call("answer a query", [&](yoke_error* error) {
-      return table().query(&device_, flat.get(), given.data(), sizeof(yoke_answer), error);
-    });
+    call(
+        "answer a query",
+        [&](yoke_error* error) {
+          return table().query(&device_, flat.get(), given.data(), sizeof(yoke_answer), error);
+        },
+        share_for_asking());
   }
   auto next = given.begin();
   for (Answer& answer : answers) {

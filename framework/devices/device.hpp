@@ -108,8 +108,11 @@ class Device : public std::enable_shared_from_this<Device> {
  private:
   const yoke_plugin& table() const { return plugin_->table(); }
   Handle own(yoke_handle handle) const;
+  // The plugin gets one share of the threads or, with 0, none.
   template <class Call>
   void call(std::string_view doing, Call call, int share = 1) const;
+  // For `open` and `query`. A process's first session can so go on while TBB is being started.
+  int share_for_asking() const { return listed_.is_host ? 0 : 1; }
   [[noreturn]] void fail(std::string_view doing, yoke_status status, std::string_view why) const;
 
   std::shared_ptr<const Plugin> plugin_;
