@@ -229,8 +229,9 @@ typedef struct yoke_host {
   size_t option_count;
   int32_t threads; /* how many threads the session may use */
   void (*log)(int32_t level, const char* message);
-  /* Calls body(user, i) for each i below count on the host's threads, and waits. A plugin that
-   * links TBB may use that instead, but beside yoke's wheel it then has a pool of its own. */
+  /* For compile, bind and run. Calls body(user, i) for each i below count on the host's threads,
+   * and waits. A plugin that links TBB may use that instead, but beside yoke's wheel it then has a
+   * pool of its own. */
   void (*parallel_for)(size_t count, void (*body)(void* user, size_t i), void* user);
   /* Keeps what is slow to make, such as compiled code, between processes. Both are NULL if the user
    * wants no cache. The key is any bytes, and must cover all that the contents depend on; the host

@@ -103,3 +103,18 @@ def test_one_bad_pixel_spoils_only_its_own_windows(poison, kernel, dilation, gro
     expected = reference(model, net.feeds)
     assert 0 < (~np.isfinite(expected[0])).sum() <= 2 * np.prod(kernel) * 70 // groups
     assert_same(yoke.Session(model, devices=[device]).run(None, net.feeds), expected)
+
+
+@pytest.mark.parametrize(("kernel", "size"), [((7,), (600,)), ((3,), (600,)), ((3, 3), (30, 45))])
+@pytest.mark.parametrize("tail", [1e4, -1e9, 3e38])
+def test_a_huge_tail_leaves_earlier_outputs_of_a_causal_window_alone(kernel, size, tail):
+    """The sizes are ones at which the CPU uses Winograd's algorithm."""
+    net = Net()
+    x = net.random(1, 128, *size)
+    cut = 25  # after the first output of a square of three or four
+    pads = [side - 1 for side in kernel] + [0] * len(kernel)
+    model = net.bytes(net.Conv(net.input(x), net.random(128, 128, *kernel) / 32, pads=pads))
+    (expected,) = reference(model, net.feeds)
+    x[..., cut:] = tail
+    (given,) = yoke.Session(model, devices=["cpu"]).run(None, {"x0": x})
+    np.testing.assert_allclose(given[..., :cut], expected[..., :cut], atol=1e-4)

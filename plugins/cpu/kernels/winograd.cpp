@@ -2,7 +2,7 @@
 #include "winograd.hpp"
 
 #include <cmath>
-#include <cstring>
+#include <utility>
 
 #include "filter_points.hpp"
 #include "packing.hpp"
@@ -15,24 +15,10 @@ namespace {
 // An odd number of cache lines, so that the points fall into different sets of the cache.
 int64_t staggered(int64_t floats) { return round_up(floats, 32) + 16; }
 
-// Every input of a patch is a term of a point at one of its corners or ends.
-bool is_finite(const Points& points, int64_t count, int64_t floats) {
-  // Only an exponent of all ones carries into the sign.
-  constexpr uint64_t kExponents = 0x7F8000007F800000, kCarry = 0x0080000000800000,
-                     kSigns = 0x8000000080000000;
-  uint64_t carries = 0;
-  for (const int point : {0, kPatch - 1, kPoints - kPatch, kPoints - 1}) {
-    if (point >= count) break;
-    const float* data = points.data + point * points.point_stride;
-    if (floats % 2 != 0 && !std::isfinite(data[floats - 1])) return false;
-    for (int64_t i = 0; i + 1 < floats; i += 2) {
-      uint64_t pair = 0;
-      std::memcpy(&pair, data + i, sizeof pair);
-      carries |= (pair & kExponents) + kCarry;
-    }
-  }
-  return (carries & kSigns) == 0;
-}
+// An output's rounding error follows the largest input of its patch, even one outside its window.
+// So no input may be this many times both 1 and the largest channel of a pixel beside it.
+constexpr float kSteepest = 512;
+constexpr float kLargest = 0x1p100F;  // that leaves the transforms room to grow
 
 // The ways to take one axis of a window.
 std::vector<Split> splits_of(const sdk::WindowAxis& axis) {
@@ -46,12 +32,14 @@ std::vector<Split> splits_of(const sdk::WindowAxis& axis) {
 }  // namespace
 
 std::optional<Winograd::Kept> Winograd::choose(const Cpu& cpu, const Window& w, int64_t groups,
-                                               int64_t features) {
+                                               int64_t features, bool may_vary) {
   const bool fills_vector = w.channels / groups >= cpu.simd.lanes;
   if (!fills_vector && groups != 1) return {};
   // A 3x3 filter has one scheme: where that does not pay, its taps do as well as any other.
   if (w.y.kernel == 3 && w.x.kernel == 3 && w.y.stride == 1 && w.x.stride == 1) {
-    if (Winograd(cpu, w, groups, features, {Scheme()}).pays(cpu)) return Kept{Scheme()};
+    // On a small image, the squares of a dilated one would be mostly empty.
+    const bool waits = may_vary && w.y.dilation * w.x.dilation > 1;
+    if (!waits && Winograd(cpu, w, groups, features, {Scheme()}).pays(cpu)) return Kept{Scheme()};
     return fills_vector ? std::optional(Kept()) : std::nullopt;
   }
   std::optional<Kept> best;
@@ -60,8 +48,9 @@ std::optional<Winograd::Kept> Winograd::choose(const Cpu& cpu, const Window& w, 
     for (const Split x : splits_of(w.x)) {
       if (y.taps == 1 && x.taps == 1) continue;
       const Winograd winograd(cpu, w, groups, features, {Scheme{y, x}});
-      if (winograd.cycles(cpu) >= least || !winograd.pays(cpu)) continue;
-      least = winograd.cycles(cpu);
+      const int64_t cycles = winograd.cycles(cpu);
+      if (cycles >= least || !winograd.pays(cpu)) continue;
+      least = cycles;
       best = Kept{Scheme{y, x}};
     }
   }
@@ -160,8 +149,33 @@ bool Winograd::pays(const Cpu& cpu) const {
   return 7 * cycles(cpu) < 6 * Winograd(cpu, w, groups_, groups_ * features_, {}).cycles(cpu);
 }
 
-// The transforms would spread a NaN or an infinity over its whole square, so a band that has one is
-// convolved window by window.
+bool Winograd::has_cliff(const Cpu& cpu, const float* in, Range band) const {
+  const Window& w = squares_.window;
+  const auto for_inputs = [](const sdk::WindowAxis& axis, Split split, int64_t output, auto body) {
+    for (int64_t i = 0; i < (split.parts() - 1) * split.taps + split.points(); ++i) {
+      const int64_t input = output * axis.stride - axis.before + i * axis.dilation;
+      if (input >= 0 && input < axis.input) body(input);
+    }
+  };
+  for (int64_t i = band.begin; i < band.end; ++i) {
+    const Squares::Square square = squares_[i];
+    float least = kInfinity, most = 0;
+    for_inputs(w.y, squares_.scheme.y, square.y.begin, [&](int64_t y) {
+      for_inputs(w.x, squares_.scheme.x, square.x.begin, [&](int64_t x) {
+        const int64_t pixel = (square.image * w.y.input + y) * w.x.input + x;
+        const Extremes e = cpu.simd.extremes(in + pixel * w.channels, channels_);
+        const float size = std::max({1.0F, -e.low, e.high});
+        least = std::min(least, size);
+        most = std::max(most, size);
+      });
+    });
+    if (most / kSteepest > least || most > kLargest) return true;
+  }
+  return false;
+}
+
+// The transforms would spread a NaN, an infinity or the error of a huge input over its whole
+// square, so a band that has one is convolved window by window.
 void Winograd::run_directly(const Cpu& cpu, const float* in, const float* weights, Range band,
                             int64_t column, const Epilogue& epilogue) const {
   const Window& w = squares_.window;
@@ -214,11 +228,14 @@ bool Winograd::run_piece(const Cpu& cpu, const float* in, const float* weights, 
                    std::min(slice_, channels_ - first) * width, parts_ * channels_ * width};
   };
 
+  bool is_checked = false;
   for (int64_t first = 0; first < channels_; first += slice_) {
     const Range slice{first, std::min(first + slice_, channels_)};
     const Points inputs{workspace, input_stride_, square_stride(cpu, slice.size())};
-    simd.winograd_input(squares_, in, band, slice, inputs);
-    if (!is_finite(inputs, points_, band.size() * inputs.square_stride)) return false;
+    const float peak = simd.winograd_input(squares_, in, band, slice, inputs);
+    if (!std::isfinite(peak)) return false;
+    if (peak > kSteepest && !std::exchange(is_checked, true) && has_cliff(cpu, in, band))
+      return false;
 
     for (int64_t column = columns.begin; column < columns.end; column += simd.panel) {
       const int64_t width = std::min(simd.panel, features_ - column);

@@ -23,7 +23,7 @@ class Winograd {
 
   // How to keep a filter for images of about this size, if the algorithm may suit it.
   static std::optional<Kept> choose(const Cpu& cpu, const Window& likely, int64_t groups,
-                                    int64_t features);
+                                    int64_t features, bool may_vary);
 
   Winograd(const Cpu& cpu, const Window& window, int64_t groups, int64_t features, Kept kept);
 
@@ -51,8 +51,9 @@ class Winograd {
     return parts_ > 1 ? parts_ * channels : round_up(channels, cpu.simd.lanes);
   }
   int64_t thread_floats() const { return points_ * (input_stride_ + sum_stride_ + filter_stride_); }
-  // For these two, the input, the weights and the epilogue begin at one group's. The first returns
-  // false, having written nothing, if the band's inputs are not all finite.
+  // For these three, the input, the weights and the epilogue begin at one group's. `run_piece`
+  // returns false, having written nothing, if the band's inputs are not finite or have a cliff.
+  bool has_cliff(const Cpu& cpu, const float* in, Range band) const;
   bool run_piece(const Cpu& cpu, const float* in, const float* weights, Range band, Range columns,
                  const Epilogue& epilogue, float* workspace) const;
   void run_directly(const Cpu& cpu, const float* in, const float* weights, Range band,

@@ -92,11 +92,15 @@ Window likely_window(const Graph& graph, const Node& node) {
   const Dims& weights = graph.in(node, 1).dims;
   const int64_t channels = node.integer("group") * weights[1].value;
   const bool is_signal = weights.size() == 3;
+  const auto has = [&](std::string_view key, int64_t size) {
+    return node.ints(key).end()[-2] == size && node.ints(key).back() == size;
+  };
+  // Networks of 3x3 filters halve their images as they double their channels: 56 pixels at 64.
+  const bool is_usual = !is_signal && has("kernel_shape", 3) && has("dilations", 1);
   const auto likely = [&](const yoke_dim& dim) {
-    // Networks halve their images as they double their channels: 56 pixels at 64, 7 at 512.
     const int64_t size = sdk::is_static(dim) ? dim.value
-                         : is_signal         ? graph.likely_symbols[dim.symbol]
-                                             : 56 * 64 / std::max(channels, weights[0].value);
+                         : is_usual          ? 56 * 64 / std::max(channels, weights[0].value)
+                                             : graph.likely_symbols[dim.symbol];
     return std::max<int64_t>(size, 1);
   };
   const auto axis = [&](int index) {
@@ -105,12 +109,11 @@ Window likely_window(const Graph& graph, const Node& node) {
                       .stride = node.ints("strides").end()[index],
                       .dilation = node.ints("dilations").end()[index]};
     const int64_t reach = (a.output - 1) * a.stride + (a.kernel - 1) * a.dilation + 1;
-    const yoke_dim& in = graph.in(node, 0).dims.end()[index];
-    a.input = sdk::is_static(in) ? in.value : reach;
+    a.input = likely(graph.in(node, 0).dims.end()[index]);
     a.before = std::max<int64_t>(reach - a.input, 0) / 2;
     return a;
   };
-  if (is_signal) return {1, channels, axis(-1), {}};
+  if (is_signal) return {1, channels, axis(-1), {}};  // a column, as in lower_conv
   return {1, channels, axis(-2), axis(-1)};
 }
 
@@ -169,8 +172,10 @@ std::optional<Winograd::Kept> winograd_for(const Cpu& cpu, const Graph& graph, c
   const Value& weights = graph.in(node, 1);
   // Quantized weights are never transformed: their sums may be ConvInteger's, which must be exact.
   if (!weights.constant || weights.bytes() == 0 || spans_planes(graph, node)) return {};
+  const bool may_vary =
+      !std::ranges::all_of(std::span(graph.out(node).dims).subspan(2), sdk::is_static);
   return Winograd::choose(cpu, likely_window(graph, node), node.integer("group"),
-                          weights.dims[0].value);
+                          weights.dims[0].value, may_vary);
 }
 
 Form form_of(const Cpu& cpu, const Graph& graph, const Node& node) {

@@ -225,9 +225,10 @@ struct Variant {
   // it fetches the first half of the rows at `upcoming`, unless that is null.
   void (*winograd_filter)(const float* taps, int64_t tap_stride, float* points,
                           int64_t point_stride, int64_t count, const float* upcoming);
-  // It may write up to a vector past the last channel.
-  void (*winograd_input)(const Squares&, const float* in, Range band, Range channels,
-                         const Points& to);
+  // It may write up to a vector past the last channel. Returns the largest size of an input, or NaN
+  // if one is.
+  float (*winograd_input)(const Squares&, const float* in, Range band, Range channels,
+                          const Points& to);
   void (*winograd_output)(const Squares&, const Points& sums, Range band, int64_t features,
                           const Epilogue&);
   void (*pool)(const Window&, Pooling, const float* in, float* out, Range lines);

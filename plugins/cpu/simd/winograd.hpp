@@ -90,19 +90,23 @@ struct Reach {
 
 // kBoth tells whether both axes are transformed.
 template <bool kBoth>
-HWY_FLATTEN void start_squares(const Squares& given, const float* in, Range band, Range slice,
-                               const Points& points) {
+HWY_FLATTEN float start_squares(const Squares& given, const float* in, Range band, Range slice,
+                                const Points& points) {
   const Squares squares = given;  // a copy, which the stores cannot alias
   const Window& w = squares.window;
-  const auto [down, across] = squares.scheme;
+  const Split down = squares.scheme.y, across = squares.scheme.x;
   const int64_t line = w.x.input * w.channels, stride = points.point_stride;
   const int64_t y_step = w.y.dilation * line, x_step = w.x.dilation * w.channels;
+  IntVec peak = hn::Zero(kInts);  // as integers, sizes keep their order, and NaN is the largest
 
   const auto transform = [&](const float* patch, Reach rows, Reach columns, float* out) {
     for_vectors(slice.size(), [&](int64_t c, int64_t count) {
       const auto reader = [&](const float* from, int64_t step, Range inside) {
-        return [=](int i) {
-          return i >= inside.begin && i < inside.end ? held(load(from + i * step, count)) : zero();
+        return [=, &peak](int i) {
+          if (i < inside.begin || i >= inside.end) return zero();
+          const Vec x = held(load(from + i * step, count));
+          peak = hn::Max(peak, bits_of(hn::Abs(x)));
+          return x;
         };
       };
       const float* from = patch + c;
@@ -140,12 +144,13 @@ HWY_FLATTEN void start_squares(const Squares& given, const float* in, Range band
       }
     }
   }
+  return hn::GetLane(with_bits(hn::MaxOfLanes(kInts, peak)));
 }
 
-inline void winograd_input(const Squares& squares, const float* in, Range band, Range slice,
-                           const Points& points) {
+inline float winograd_input(const Squares& squares, const float* in, Range band, Range slice,
+                            const Points& points) {
   const bool is_both = squares.scheme.points() == kPoints;
-  (is_both ? start_squares<true> : start_squares<false>)(squares, in, band, slice, points);
+  return (is_both ? start_squares<true> : start_squares<false>)(squares, in, band, slice, points);
 }
 
 template <bool kCoded, bool kBoth>
