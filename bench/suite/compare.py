@@ -18,6 +18,7 @@ from .inputs import Feeds
 ROOT = Path(__file__).resolve().parents[2]
 TOLERANCE = 1e-4
 TIMEOUT_SECONDS = 300
+READY_BYTES = 1 << 30  # More than any engine's start takes.
 
 
 class TrialError(Exception):
@@ -81,6 +82,15 @@ def check(outputs: Outputs, reference: Outputs, tolerance: float = TOLERANCE) ->
     return error
 
 
+def ready_memory() -> None:
+    """Uses some memory and frees it.
+
+    A virtual machine may hand its free pages back to its host. A start would then be slow or quick
+    by how much the process before it had used, and the first engine would pay for the others.
+    """
+    np.ones(READY_BYTES, np.uint8)
+
+
 def run_worker(arguments: Sequence[str], folder: Path) -> None:
     # An empty cache makes every start a cold one, and NumPy's own threads stay out of the way.
     environment = os.environ | {"XDG_CACHE_HOME": str(folder), "OPENBLAS_NUM_THREADS": "1"}
@@ -119,6 +129,8 @@ def compare(
             arguments = [task, turn.engine, json.dumps(asdict(turn.setup)), str(inputs)]
             if turn.setup.cache and not any(Path(turn.setup.cache).iterdir()):
                 run_worker(arguments, folder)  # to fill the cache
+            if task in ("latency", "start"):
+                ready_memory()
             run_worker(arguments, folder)
             figures: dict[str, float] = json.loads((folder / "figures.json").read_text())
             figures["error"] = max(
