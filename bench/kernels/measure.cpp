@@ -5,6 +5,7 @@
 #include <tbb/info.h>
 #include <tbb/task_arena.h>
 
+#include <array>
 #include <chrono>
 #include <cstdlib>
 #include <functional>
@@ -13,16 +14,10 @@
 #include <string>
 #include <yoke_sdk/arena.hpp>
 
-#ifdef __x86_64__
-#define YOKE_WIDEST_LOADS [[gnu::target_clones("avx512f", "avx2", "default")]]
-#else
-#define YOKE_WIDEST_LOADS
-#endif
-
 namespace yoke::cpu::bench {
 namespace {
 
-using Line [[gnu::vector_size(64)]] = uint64_t;
+using Line = std::array<uint64_t, 8>;
 constexpr int64_t kLargestMiB = 512;
 
 void with_team(Borrowed<Team&> work) {
@@ -46,22 +41,26 @@ double multiply_add(Team& team, Form form) {
 }
 
 // Reads the lines as several streams, each with a load instruction of its own, since a core's
-// prefetchers follow those faster than one. Gives the number read.
-YOKE_WIDEST_LOADS int64_t read_lines(const Line* lines, int64_t count) {
-  constexpr int64_t kStreams = 4, kAhead = 16;
+// prefetchers follow those faster than one. One word brings its whole line. Gives the number read.
+template <int64_t kStreams, int64_t kAhead>
+int64_t read_lines(const Line* lines, int64_t count) {
   // Odd, to spread the streams over the cache's sets.
   const int64_t length = ((count - kAhead) / kStreams - 1) | 1;
-  Line all{};
+  uint64_t all = 0;
   for (const Line* line = lines; line < lines + length; ++line) {
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int64_t stream = 0; stream < kStreams; ++stream) {
-      __builtin_prefetch(line + stream * length + kAhead);
-      all ^= line[stream * length];
+      if (kAhead > 0) __builtin_prefetch(line + stream * length + kAhead);
+      all ^= line[stream * length].front();
     }
   }
-  [[maybe_unused]] const volatile Line used = all;
+  [[maybe_unused]] const volatile uint64_t used = all;
   return kStreams * length;
 }
+
+// Processors differ in which of these is the fastest.
+constexpr std::array kReaders{read_lines<4, 0>, read_lines<4, 16>, read_lines<8, 0>,
+                              read_lines<8, 16>};
 
 // Memory like that of a model's weights: in huge pages, each of which has been written.
 const Line* weights() {
@@ -77,13 +76,13 @@ const Line* weights() {
   return static_cast<const Line*>(memory.get());
 }
 
-double read_memory(Team& team, int64_t mebibytes) {
+double read_memory(Team& team, int64_t mebibytes, size_t turn) {
   const int64_t count = (mebibytes << 20) / static_cast<int64_t>(sizeof(Line));
   const Line* lines = weights();
   std::atomic<int64_t> read = 0;
   team.run(team.size(), team.size(), [&](int64_t piece, int) {
     const Range part = part_of(count, team.size(), piece);
-    read += read_lines(lines + part.begin, part.size());
+    read += kReaders[turn % kReaders.size()](lines + part.begin, part.size());
   });
   return static_cast<double>(read) * sizeof(Line);
 }
@@ -113,7 +112,8 @@ double flops_roof(Form form) {
 // a part of it, so the smaller it is, the higher its roof.
 double reading_roof(int64_t mebibytes) {
   constexpr int64_t kTotalMiB = 32 << 10;  // enough to outlast a spell of interference
-  return best_rate([=](Team& team) { return read_memory(team, mebibytes); },
+  size_t turn = 0;
+  return best_rate([&](Team& team) { return read_memory(team, mebibytes, turn++); },
                    static_cast<int>(kTotalMiB / mebibytes));
 }
 
