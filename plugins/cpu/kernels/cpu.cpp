@@ -31,11 +31,15 @@ int64_t last_level_bytes() {
   return kibibytes << 10;
 }
 
-// On AMD's Zen, a non-temporal prefetch spares the caches at no cost in bandwidth. Intel's skips
-// the second level, whose prefetcher a stream needs.
+// On AMD's Zen 5, a non-temporal prefetch spares the caches at no cost in bandwidth. On Zen 3 it
+// costs a fifth, and Intel's skips the second level, whose prefetcher a stream needs.
 bool can_bypass() {
 #ifdef __x86_64__
-  return __builtin_cpu_is("amd");
+  constexpr unsigned kZen5 = 0x1A;
+  unsigned eax = 0, other = 0;
+  __get_cpuid(1, &eax, &other, &other, &other);
+  const unsigned family = (eax >> 8 & 0xF) + (eax >> 20 & 0xFF);
+  return __builtin_cpu_is("amd") && family >= kZen5;
 #else
   return false;
 #endif
