@@ -41,21 +41,37 @@ void run_piece(const Cpu& cpu, const Window& w, const float* in, const float* pa
   for (int64_t tap = 0; tap < w.y.kernel * w.x.kernel; ++tap) {
     const int64_t ky = tap / w.x.kernel, kx = tap % w.x.kernel;
     const Range ys = outputs_of(w.y, ky), xs = outputs_of(w.x, kx);
+    // How many lines before this one, through all images, have the tap in the input.
+    const auto before = [&](int64_t line) {
+      return line / w.y.output * ys.size() + std::clamp(line % w.y.output, ys.begin, ys.end);
+    };
+    const int64_t reached = before(lines.end) - before(lines.begin);
     for (int64_t first = 0; first < w.channels && xs.size() > 0; first += max_depth(cpu)) {
       const int64_t depth = std::min(max_depth(cpu), w.channels - first);
       const float* slice = panel + (tap * w.channels + first) * stride;
-      for (int64_t line = lines.begin; line < lines.end; ++line) {
+      for (int64_t line = lines.begin, count = 1, done = 0; line < lines.end; line += count) {
         const int64_t y = line % w.y.output;
-        if (y < ys.begin || y >= ys.end) continue;
+        // The results of whole lines are contiguous, so one product takes them all.
+        const bool is_inside = y >= ys.begin && y < ys.end;
+        count = is_inside && xs.size() == w.x.output ? std::min(ys.end - y, lines.end - line) : 1;
+        if (!is_inside) continue;
         const int64_t row = line / w.y.output * w.y.input + input_of(w.y, y, ky);
         const int64_t pixel = row * w.x.input + input_of(w.x, xs.begin, kx);
-        const Range next = part_of(depth * stride, lines.size(), line - lines.begin);
-        multiply(cpu, {{in + pixel * w.channels + first, depth, w.x.stride * w.channels},
+        const Rows windows{.data = in + pixel * w.channels + first,
+                           .length = depth,
+                           .x_stride = w.x.stride * w.channels,
+                           .y_stride = w.y.stride * w.x.input * w.channels,
+                           .width = xs.size(),
+                           .height = count};
+        const auto fetched = [&](int64_t so_many) { return depth * stride * so_many / reached; };
+        const float* next = slice + depth * stride;
+        multiply(cpu, {windows,
                        slice,
-                       xs.size(),
+                       count * xs.size(),
                        width,
                        add.from(line * w.x.output + xs.begin, 0),
-                       {slice + depth * stride + next.begin, static_cast<size_t>(next.size())}});
+                       {next + fetched(done), next + fetched(done + count)}});
+        done += count;
       }
     }
   }
@@ -81,7 +97,9 @@ void convolve_tapwise(const Cpu& cpu, Team& team, const Window& w, int64_t featu
   const int threads = team.threads_for(product_cycles(cpu, lines * w.x.output, features, depth));
   // A band's sums take a quarter of the cache.
   const int64_t fitting = divide_up(lines * w.x.output * panel, cpu.cache_floats / 4);
-  const int64_t bands = std::min(round_up(fitting, threads), lines);
+  // Threads that share a single band by its panels read each weight once between them.
+  const bool by_panels = fitting == 1 && (panels % threads == 0 || panels >= 4 * threads);
+  const int64_t bands = by_panels ? 1 : std::min(round_up(fitting, threads), lines);
   team.run(threads, bands * panels, [&](int64_t piece, int) {
     const int64_t column = piece % panels * panel;
     run_piece(cpu, w, in, weights + column * depth, std::min(panel, features - column),

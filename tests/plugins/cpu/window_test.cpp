@@ -126,6 +126,8 @@ TEST_P(WindowTest, Convolution) {
       {"dilated, lopsided", {1, 6, axis(10, 3, 1, 0, 3, 2), axis(12, 2, 3, 4, 1, 3)}, 5},
       {"mostly padding", {2, 37, axis(13, 3, 1, 9, 9, 9), axis(17, 3, 2, 12, 30, 20)}, 70},
       {"mostly padding, deep", {1, 1100, axis(2, 2, 1, 3, 0, 2), axis(7, 3, 1, 4, 4, 4)}, 19},
+      {"mostly padding, whole lines", {3, 40, dilated(7, 3, 4), dilated(7, 3, 4)}, 384},
+      {"mostly padding, strided lines", {2, 33, axis(9, 3, 2, 6, 6, 5), axis(13, 1, 2)}, 40},
       {"one line", {3, 7, {}, axis(40, 5, 2, 2, 1)}, 18},
       {"grouped", {2, 12, same(6, 3), same(5, 3)}, 21, 3},
       {"one column", {3, 7, axis(40, 5, 2, 2, 1), {}}, 18},
