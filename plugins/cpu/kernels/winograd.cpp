@@ -143,9 +143,11 @@ bool Winograd::pays(const Cpu& cpu) const {
       static_cast<double>(points_ * parts_) / static_cast<double>(w.y.kernel * w.x.kernel);
   if (static_cast<double>(cycles(cpu)) * (1 + growth / 8) >= static_cast<double>(direct))
     return false;
-  // Points that are many times the cache must also be clearly faster than their taps.
+  // Points that are many times the cache must also serve a few tiles of squares, and be clearly
+  // faster than their taps.
   const bool is_large = groups_ * panel_rows() * features_ > 4 * cpu.cache_floats;
   if (!is_large || squares_.scheme != Scheme()) return true;
+  if (squares_.count() < 3 * cpu.simd.tile_rows) return false;
   return 7 * cycles(cpu) < 6 * Winograd(cpu, w, groups_, groups_ * features_, {}).cycles(cpu);
 }
 
