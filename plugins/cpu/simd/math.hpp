@@ -123,7 +123,7 @@ HWY_INLINE Vec normal_tail(Vec x) {
   for (int power = 3; power >= 0; --power) sum = hn::MulAdd(sum, x, coefficient(power));
   return sum;
 #else
-  return exp2_moderate(polynomial(x, -1.0F, -1.15112751F, -0.458996308F, -0.0531354F,
+  return exp2_in_range(polynomial(x, -1.0F, -1.15112751F, -0.458996308F, -0.0531354F,
                                   0.00792791101F, -0.000732672652F, 3.0225808e-05F));
 #endif
 }

@@ -33,15 +33,20 @@ inline constexpr std::array kRowTiles{
     &multiply_tile<Dot, 1, std::min(3, kRowPanels<Dot>) * kTileVectors>,
     &multiply_tile<Dot, 1, kRowPanels<Dot> * kTileVectors>};
 
+// The height of the next tile, by the rows that are left. A tile of fewer than three rows or eight
+// sums would wait on its sums and loads, so the last tiles share their rows.
+static_assert(kTileRows == 6);
+inline constexpr auto kLastHeights =
+    kTileVectors > 2 ? std::array<uint8_t, 14>{0, 1, 2, 3, 4, 5, 6, 3, 4, 6, 6, 6, 6, 6}
+                     : std::array<uint8_t, 14>{0, 1, 2, 3, 4, 5, 6, 3, 4, 5, 6, 6, 6, 5};
+
 // `tile_of` holds the tiles of the pass's width.
 HWY_INLINE void sweep(Pass& pass, const auto* tile_of, Range rows, float* stage) {
   constexpr int64_t kRowsToActivate = 4 * kTileRows;  // few enough to be in the nearest cache
   const int64_t stage_stride = pass.is_first && pass.is_last ? 0 : kPanel;
   for (int64_t row = rows.begin, top = row; row < rows.end;) {
-    // A tile of one or two rows would wait on its sums and loads, so it shares with the one before.
     const int64_t left = rows.end - row;
-    const bool shares = left > kTileRows && left <= kTileRows + 2;
-    const int64_t height = shares ? left / 2 : std::min<int64_t>(kTileRows, left);
+    const int64_t height = left < std::ssize(kLastHeights) ? kLastHeights[left] : kTileRows;
     tile_of[height - 1](pass, row, stage + (row - rows.begin) * stage_stride);
     row += height;
     if (!pass.is_last || (row - top < kRowsToActivate && row < rows.end)) continue;
