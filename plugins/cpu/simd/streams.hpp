@@ -8,27 +8,31 @@
 HWY_BEFORE_NAMESPACE();
 namespace yoke::cpu::HWY_NAMESPACE {
 
-// Calls body(rows, first) for each group of neighbouring rows, where `rows` is a constant, and
-// fetches those that come later. One stream fetched so is faster than several.
+// Calls body(rows, first, apart) for groups of rows, where `rows` is a constant. The hardware
+// fetches contiguous rows fastest as several streams, and prefetches fetch others fastest as one.
 template <class Body>
 HWY_INLINE void for_groups(const Streamed& s, Body body) {
   constexpr int kRows = 4;
   constexpr int64_t kLead = 16;  // rows
-  int64_t row = 0;
-  for (; row + kRows <= s.rows; row += kRows) {
-    for (int i = 0; i < kRows; ++i) {
+  const int64_t groups = s.rows / kRows;
+  const bool prefetches = s.bypasses || s.stride != s.depth;
+  for (int64_t group = 0; group < groups; ++group) {
+    const int64_t row = prefetches ? group * kRows : group;
+    for (int i = 0; prefetches && i < kRows; ++i) {
       const float* ahead = s.data + (row + i + kLead) * s.stride;
       s.bypasses ? prefetch<false, true>(ahead, s.depth) : prefetch(ahead, s.depth);
     }
-    body(std::integral_constant<int, kRows>(), row);
+    body(std::integral_constant<int, kRows>(), row, prefetches ? 1 : groups);
   }
-  for (; row < s.rows; ++row) body(std::integral_constant<int, 1>(), row);
+  for (int64_t row = groups * kRows; row < s.rows; ++row) {
+    body(std::integral_constant<int, 1>(), row, 0);
+  }
 }
 
 HWY_FLATTEN inline void score_keys(const Streamed& given, const float* queries, int64_t stride,
                                    const Scores& scores) {
   const Streamed keys = given;
-  for_groups(keys, [&](auto rows, int64_t row) {
+  for_groups(keys, [&](auto rows, int64_t row, int64_t apart) {
     constexpr int kRows = decltype(rows)::value;
     for (int64_t q = 0; q < scores.rows; ++q) {
       Vec sums[kRows];
@@ -38,13 +42,13 @@ HWY_FLATTEN inline void score_keys(const Streamed& given, const float* queries, 
         const Vec query = load(queries + q * stride + c, count);
         YOKE_UNROLL
         for (int i = 0; i < kRows; ++i) {
-          sums[i] =
-              hn::MulAdd(query, load(keys.data + (row + i) * keys.stride + c, count), sums[i]);
+          sums[i] = hn::MulAdd(query, load(keys.data + (row + i * apart) * keys.stride + c, count),
+                               sums[i]);
         }
       });
       YOKE_UNROLL
       for (int i = 0; i < kRows; ++i)
-        scores.data[q * scores.stride + row + i] = hn::GetLane(sum_of_lanes(sums[i]));
+        scores.data[q * scores.stride + row + i * apart] = hn::GetLane(sum_of_lanes(sums[i]));
     }
   });
 }
@@ -53,19 +57,19 @@ HWY_FLATTEN inline void mix_values(const Streamed& given, const Scores& weights,
   const Streamed values = given;
   const int64_t width = round_up(values.depth, kLanes);
   std::fill_n(sums, weights.rows * width, 0.0F);
-  for_groups(values, [&](auto rows, int64_t row) {
+  for_groups(values, [&](auto rows, int64_t row, int64_t apart) {
     constexpr int kRows = decltype(rows)::value;
     for (int64_t q = 0; q < weights.rows; ++q) {
       Vec factors[kRows];
       YOKE_UNROLL
       for (int i = 0; i < kRows; ++i)
-        factors[i] = splat(weights.data[q * weights.stride + row + i]);
+        factors[i] = splat(weights.data[q * weights.stride + row + i * apart]);
       for_vectors(values.depth, [&](int64_t c, int64_t count) {
         Vec sum = zero();
         YOKE_UNROLL
         for (int i = 0; i < kRows; ++i) {
-          sum =
-              hn::MulAdd(factors[i], load(values.data + (row + i) * values.stride + c, count), sum);
+          sum = hn::MulAdd(factors[i],
+                           load(values.data + (row + i * apart) * values.stride + c, count), sum);
         }
         store(load(sums + q * width + c) + sum, sums + q * width + c);
       });
