@@ -124,10 +124,12 @@ def decoding(job: Job) -> Figures:
     (run,) = job.open()
     job.check(next(decode(run, job.feeds)))
     wait_until_idle()
-    ends, logits = zip(
-        *((time.perf_counter(), outputs) for outputs in decode(run, job.feeds)), strict=True
-    )
-    job.check(logits[-1])
+    # Earlier logits are dropped, or each step would be charged for fresh pages to keep them in.
+    ends, last = [], []
+    for logits in decode(run, job.feeds):
+        ends.append(time.perf_counter())
+        last = list(logits)
+    job.check(last)
     return {"latency_ms": float(np.median(np.diff(ends))) * 1e3}
 
 
