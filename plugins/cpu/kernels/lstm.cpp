@@ -23,7 +23,7 @@ void for_states(const Lstm& lstm, Body body) {
 }  // namespace
 
 int64_t Lstm::workspace_floats() const {
-  return ((4 * steps + 7) * batch + 4) * directions() * hidden;
+  return ((4 * steps + 8) * batch + 4) * directions() * hidden;
 }
 
 void Lstm::run(const Cpu& cpu, Team& team, const Tensors& t, float* workspace) const {
@@ -32,8 +32,8 @@ void Lstm::run(const Cpu& cpu, Team& team, const Tensors& t, float* workspace) c
   const int64_t width = directions() * 4 * hidden, state_floats = directions() * batch * hidden;
   float* cell = workspace;
   const auto h_before = [=](int64_t step) { return cell + (1 + step % 2) * state_floats; };
-  float* gates = cell + 3 * state_floats;  // [direction, batch, gate, unit]
-  float* bias = gates + 4 * state_floats;
+  float* blocks = cell + 3 * state_floats;
+  float* bias = blocks + 5 * state_floats;
   float* from_x = bias + width;  // a row for each row of x
 
   const auto start = [&](const float* from, float* to) {
@@ -67,13 +67,12 @@ void Lstm::run(const Cpu& cpu, Team& team, const Tensors& t, float* workspace) c
     };
     const float* h = h_before(step);
     float* next_h = h_before(step + 1);
-    float* sums = gates + d * batch * 4 * hidden;
-    const Epilogue add_x{.out = sums,
-                         .out_stride = 4 * hidden,
-                         .residual = from_x + time * step_stride + d * 4 * hidden,
-                         .residual_stride = batch_stride};
-    const float* next_x =
-        static_cast<const float*>(add_x.residual) + (backwards ? -step_stride : step_stride);
+    // These units have a block of their own, since prefetchers would pull a neighbour's lines to
+    // and fro. Each sequence has a row in it: the four gates' sums, and then the cells.
+    float* block = blocks + (d * hidden + units.begin) * batch * 5;
+    const int64_t stride = 5 * units.size();
+    const float* x = from_x + time * step_stride + d * 4 * hidden;
+    const float* next_x = x + (backwards ? -step_stride : step_stride);
     // Other cores hold much of what this step reads and writes, and of what the next reads.
     prefetch(h + (d * batch + rows.begin) * hidden, rows.size() * hidden);
     for (int64_t i = 0; i < 4; ++i) {
@@ -89,18 +88,23 @@ void Lstm::run(const Cpu& cpu, Team& team, const Tensors& t, float* workspace) c
                       .b = t.r + (d * 4 + gate) * gate_floats,
                       .rows = batch,
                       .columns = hidden,
-                      .epilogue = add_x.from(0, gate * hidden)};
+                      .epilogue = {.out = block + gate * units.size() - units.begin,
+                                   .out_stride = stride,
+                                   .residual = x + gate * hidden,
+                                   .residual_stride = batch_stride}};
       multiply(cpu, p, rows, units);
     }
     for (int64_t b = rows.begin; b < rows.end; ++b) {
       const int64_t state = (d * batch + b) * hidden + units.begin;
       const bool live = t.lengths == nullptr || time < t.lengths[b];
+      float *sums = block + b * stride, *cells = sums + 4 * units.size();
+      if (step == 0) std::copy_n(cell + state, units.size(), cells);
       if (live) {
-        cpu.simd.lstm_cells({units.size(), hidden, sums + b * 4 * hidden + units.begin,
-                             cell + state, next_h + state});
+        cpu.simd.lstm_cells({units.size(), sums, cells, next_h + state});
       } else {
         std::copy_n(h + state, units.size(), next_h + state);
       }
+      if (step == steps - 1) std::copy_n(cells, units.size(), cell + state);
       if (t.y == nullptr) continue;
       float* y = y_of(b);
       live ? std::copy_n(next_h + state, units.size(), y) : std::fill_n(y, units.size(), 0.0F);
@@ -112,10 +116,11 @@ void Lstm::run(const Cpu& cpu, Team& team, const Tensors& t, float* workspace) c
   const int for_all = team.threads_for(steps * cycles);
   const auto for_each = static_cast<int>(std::clamp<int64_t>(shares, 1, team.threads_for(cycles)));
   // No thread need wait for another if each has whole sequences. It then reads all the weights of
-  // its direction in every step, which pays if they are in its cache and serve enough rows.
+  // its direction in every step, which pays if they are in its cache and serve enough rows. Up to
+  // twice as many can come from the next cache behind the arithmetic, if that takes long enough.
   const int64_t bands = divide_up(for_all, directions());
-  const bool is_cached = 4 * hidden * hidden <= cpu.cache_floats;
-  const bool by_rows = is_cached && batch / bands > cpu.simd.tile_rows / 2;
+  const int64_t room = cpu.cache_floats * (batch / bands >= cpu.simd.lanes / 2 ? 2 : 1);
+  const bool by_rows = 4 * hidden * hidden <= room && batch / bands > cpu.simd.tile_rows / 2;
   if (by_rows || for_each <= directions()) {
     const int64_t parts = std::min(bands, batch);
     team.run(for_all, directions() * parts, [&](int64_t piece, int) {

@@ -242,7 +242,7 @@ HWY_FLATTEN inline void reduce_columns(Reduction reduction, const float* in, int
 HWY_FLATTEN inline void lstm_cells(const Cells& given) {
   const Cells cells = given;
   const auto gate = [&](int64_t index, int64_t i, int64_t count) {
-    return load(cells.gates + index * cells.gate_stride + i, count);
+    return load(cells.gates + index * cells.count + i, count);
   };
   for_vectors(cells.count, [&](int64_t i, int64_t count) {
     const Vec kept = gated(load(cells.state + i, count), gate(2, i, count), 1);

@@ -178,9 +178,9 @@ struct ColumnNorm {
   const float* bias = nullptr;
 };
 
-// One step of `count` LSTM units. Gates i, o, f and c lie `gate_stride` apart in `gates`.
+// One step of `count` LSTM units. Gates i, o, f and c follow each other in `gates`.
 struct Cells {
-  int64_t count = 0, gate_stride = 0;
+  int64_t count = 0;
   const float* gates = nullptr;
   float* state = nullptr;
   float* hidden = nullptr;
