@@ -11,6 +11,7 @@
 #include <mutex>
 #include <new>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 #include <yoke/error.hpp>
@@ -60,15 +61,17 @@ using Clock = std::chrono::steady_clock;
 // Until when the caller that last took the interpreter's lock is expected to come back with it.
 std::atomic<Clock::time_point> expected_until;
 
+constexpr std::chrono::microseconds kPatience(5);
+
 // A thread that finds the lock taken goes to sleep, and waking it takes longer than a tiny run. So
-// it first gives a fellow caller about that long to start its next run.
-void wait_for_turn() {
-  constexpr std::chrono::microseconds kPatience(5);
-  const Clock::time_point since = Clock::now();
+// it first gives a fellow caller about that long to start its next run. False if none came.
+bool wait_for_turn(Clock::time_point since) {
   for (Clock::time_point now = since; now < since + kPatience; now = Clock::now()) {
     Clock::time_point until = expected_until;
-    if (now >= until && expected_until.compare_exchange_weak(until, now + kPatience)) return;
+    if (now >= until && expected_until.compare_exchange_weak(until, now + kPatience))
+      return until <= since;
   }
+  return false;
 }
 
 }  // namespace
@@ -118,10 +121,19 @@ void flush_logs() {
   }
 }
 
-Unlocked::Unlocked() : state_(PyEval_SaveThread()) { expected_until = Clock::time_point(); }
+Unlocked::Unlocked() : state_(PyEval_SaveThread()), since_(Clock::now()) {
+  expected_until = Clock::time_point();
+}
 
 Unlocked::~Unlocked() {
-  wait_for_turn();
+  // Where the lock changes hands slowly, as between distant cores, that costs more than tiny runs
+  // gain by overlapping. Their callers then take turns in bursts.
+  constexpr std::chrono::milliseconds kBurst(1);
+  const Clock::time_point now = Clock::now();
+  if (!wait_for_turn(now) && now - since_ < kPatience) {
+    std::this_thread::sleep_for(kBurst);
+    wait_for_turn(Clock::now());
+  }
   try {
     PyEval_RestoreThread(state_);
   } catch (const abi::__forced_unwind&) {

@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <chrono>
 #include <optional>
 #include <type_traits>
 
@@ -26,6 +27,7 @@ class Unlocked {
 
  private:
   PyThreadState* state_;
+  std::chrono::steady_clock::time_point since_;
 };
 
 template <class Work>
