@@ -90,3 +90,16 @@ def test_steps_are_bound_again_when_one_size_of_several_changes():
         top = scores / scores.sum(axis=1, keepdims=True) + feeds["b"].sum()
         expected = np.concatenate([top, feeds["table"][min(n, 30) :][:2]])
         np.testing.assert_allclose(session.run(None, feeds)[0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("transposed", [0, 1])
+def test_large_weights_whose_panels_are_whole_pages(transposed):
+    net = Net()
+    weights = net.random(1024, 1101)
+    x = net.input(net.random(1, 1024), ["rows", 1024], "x")
+    y = net.Gemm(x, weights.T.copy() if transposed else weights, transB=transposed)
+    session = yoke.Session(net.bytes(y), devices=["cpu"])
+    for rows in (1, 20):
+        given = net.random(rows, 1024)
+        expected = given.astype(np.float64) @ weights
+        np.testing.assert_allclose(session.run(None, {"x": given})[0], expected, atol=1e-3)

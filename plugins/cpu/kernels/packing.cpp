@@ -211,9 +211,9 @@ void Packing::pack(const Variant& simd, int64_t piece, const void* from, float* 
     const Narrowing narrowing(simd, *this, lines, from, blocks);
     transposed ? narrowing.pack_columns(to) : narrowing.pack_rows(to);
   } else if (!transposed) {
-    pack_part(simd, {from, columns, 1}, lines, 1, {0, columns}, depth, columns, to);
+    pack_part(simd, {from, columns, 1}, lines, 1, {0, columns}, packed_depth(), columns, to);
   } else if (taps == 1) {
-    pack_part(simd, {from, 1, depth}, {0, depth}, 1, lines, depth, columns, to);
+    pack_part(simd, {from, 1, depth}, {0, depth}, 1, lines, packed_depth(), columns, to);
   } else {
     // The taps lie far apart, so the processor foresees none of these writes.
     constexpr int64_t kAhead = 4;

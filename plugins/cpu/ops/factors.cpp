@@ -135,7 +135,7 @@ bool bf16_pays(const Cpu& cpu, const Graph& graph, const Node& node) {
   return is_large && !has_better && matrix.depth >= 8 && fills_words(cpu, graph, node, 2);
 }
 
-// All but has_offsets.
+// All but has_offsets and the gap.
 Panels choose_panels(const Cpu& cpu, const Graph& graph, const Node& node) {
   if (node.op != "Conv" && node.op != "MatMul" && node.op != "Gemm") return {};
   const Value& right = graph.in(node, 1);
@@ -150,6 +150,19 @@ Panels choose_panels(const Cpu& cpu, const Graph& graph, const Node& node) {
   const Panels panels = quantized ? quantized_panels(cpu, graph, node, *quantized) : Panels();
   if (panels.form == Form::f32 && may_round && bf16_pays(cpu, graph, node)) return {Form::bf16};
   return panels;
+}
+
+// The hardware fetches the panels that a single row reads faster if they cross pages at different
+// times. Prefetches that bypass the caches do not depend on it.
+int64_t gap_of(const Cpu& cpu, const Graph& graph, const Node& node) {
+  constexpr int64_t kPageFloats = 1024, kGapFloats = kPageFloats / 4, kLeastPages = 8;
+  const Value& right = graph.in(node, 1);
+  if (cpu.can_bypass || !right.constant || right.rank() != 2) return 0;
+  const Matrix matrix(graph, node);
+  const int64_t floats = matrix.depth * cpu.simd.panel;
+  const bool is_large =
+      floats >= kLeastPages * kPageFloats && matrix.depth * matrix.columns > 2 * cpu.cache_floats;
+  return is_large && floats % kPageFloats == 0 ? kGapFloats / cpu.simd.panel : 0;
 }
 
 const Node& decoder_before(const Graph& graph, const Node& node) {
@@ -186,6 +199,7 @@ Panels panels_of(const Cpu& cpu, const Graph& graph, const Node& node) {
   Panels panels = choose_panels(cpu, graph, node);
   panels.has_offsets =
       panels.block > 0 && has_offsets(QuantizedConstant::of(graph, node.input(1)).value());
+  if (panels.form == Form::f32) panels.gap = gap_of(cpu, graph, node);
   return panels;
 }
 

@@ -11,19 +11,11 @@ using sdk::QuantizedConstant;
 // All that tells one packing from another. It stops compiling if Packing gains a field.
 Shape form_of(const Packing& packing) {
   const auto& [groups, depth, columns, transposed, taps, winograd, panels] = packing;
-  const auto& [form, block, has_offsets] = panels;
+  const auto& [form, block, has_offsets, gap] = panels;
   const auto [y, x] = winograd.value_or(Scheme{{0, 0}, {0, 0}});
-  return {groups,
-          depth,
-          columns,
-          transposed,
-          taps,
-          y.kernel,
-          y.taps,
-          x.kernel,
-          x.taps,
-          block,
-          static_cast<int64_t>(form) * 2 + has_offsets};
+  return {groups, depth,    columns, transposed,
+          taps,   y.kernel, y.taps,  x.kernel,
+          x.taps, block,    gap,     static_cast<int64_t>(form) * 2 + has_offsets};
 }
 
 Weights::Recipe recipe_of(const sdk::Value& value,

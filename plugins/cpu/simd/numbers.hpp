@@ -40,6 +40,7 @@ struct Panels {
   Form form = Form::f32;
   int64_t block = 0;  // how much of the depth each covers
   bool has_offsets = false;
+  int64_t gap = 0;  // unused rows after a panel of floats
 
   constexpr Format left() const {
     return form == Form::bf16 ? Format::bf16 : form == Form::int8 ? Format::u8 : Format::f32;
@@ -51,7 +52,7 @@ struct Panels {
   // For a left factor that is so many words deep.
   constexpr int64_t rows(int64_t depth) const {
     if (block > 0) return depth / per_word() + divide_up(depth, block) * leading_rows();
-    return form == Form::int8 ? depth + 1 : depth;
+    return form == Form::int8 ? depth + 1 : depth + gap;
   }
 
   bool operator==(const Panels&) const = default;

@@ -84,7 +84,8 @@ HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64
   constexpr bool kHasBlocks = Dot::kStep > 1;
   const int64_t depth = p.a.depth(), tiles = divide_up(rows.size(), kTileRows);
   constexpr bool kExpands = Stored::kForm != Dot::kForm;
-  const int64_t panel_rows = Stored::kForm == Form::f32 ? depth : p.panels.rows(depth);
+  const int64_t panel_rows =
+      Stored::kForm == Form::f32 ? depth + p.panels.gap : p.panels.rows(depth);
   const RowCursor top(p.a, rows.begin);
   const Epilogue& e = p.epilogue;
   const bool finishes = Dot::kForm == Form::f32

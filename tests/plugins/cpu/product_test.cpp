@@ -54,13 +54,17 @@ TEST_P(ProductTest, AwkwardSizesOnThreads) {
     for (const bool transposed : {false, true}) {
       const auto [rows, columns, depth] = size;
       const Floats a = random(rows * depth), b = random(depth * columns, 0.1F);
-      const Floats panels = packed({1, depth, columns, transposed}, b);
-      Floats c = unwritten(rows * columns);
-      Product p{{a.data(), depth, depth}, panels.data(), rows, columns, {c.data(), columns}};
-      p.bypasses = transposed;
-      with_team([&](Team& team) { multiply(cpu(), team, p); });
-      EXPECT_TRUE(is_close(c, plain_product(a.data(), b.data(), size, transposed), 1e-4))
-          << rows << " by " << columns << " by " << depth;
+      const Doubles expected = plain_product(a.data(), b.data(), size, transposed);
+      for (const Panels form : {Panels(), Panels{.gap = 3}}) {
+        const Floats panels = packed({1, depth, columns, transposed, 1, {}, form}, b);
+        Floats c = unwritten(rows * columns);
+        Product p{{a.data(), depth, depth}, panels.data(), rows, columns, {c.data(), columns}};
+        p.panels = form;
+        p.bypasses = transposed;
+        with_team([&](Team& team) { multiply(cpu(), team, p); });
+        EXPECT_TRUE(is_close(c, expected, 1e-4))
+            << rows << " by " << columns << " by " << depth << ", gap " << form.gap;
+      }
     }
   }
 }
