@@ -64,7 +64,8 @@ std::atomic<Clock::time_point> expected_until;
 constexpr std::chrono::microseconds kPatience(5);
 
 // A thread that finds the lock taken goes to sleep, and waking it takes longer than a tiny run. So
-// it first gives a fellow caller about that long to start its next run. False if none came.
+// it first gives a fellow caller about that long to start its next run. False if one was
+// expected and did not.
 bool wait_for_turn(Clock::time_point since) {
   for (Clock::time_point now = since; now < since + kPatience; now = Clock::now()) {
     Clock::time_point until = expected_until;
@@ -121,7 +122,8 @@ void flush_logs() {
   }
 }
 
-Unlocked::Unlocked() : state_(PyEval_SaveThread()), since_(Clock::now()) {
+Unlocked::Unlocked(bool may_sleep)
+    : state_(PyEval_SaveThread()), may_sleep_(may_sleep), since_(Clock::now()) {
   expected_until = Clock::time_point();
 }
 
@@ -130,7 +132,7 @@ Unlocked::~Unlocked() {
   // gain by overlapping. Their callers then take turns in bursts.
   constexpr std::chrono::milliseconds kBurst(1);
   const Clock::time_point now = Clock::now();
-  if (!wait_for_turn(now) && now - since_ < kPatience) {
+  if (!wait_for_turn(now) && may_sleep_ && now - since_ < kPatience) {
     std::this_thread::sleep_for(kBurst);
     wait_for_turn(Clock::now());
   }

@@ -17,16 +17,18 @@ void define_errors(nanobind::module_& module);
 void capture_logs();
 void flush_logs();
 
-// Releases the interpreter's lock while it lives.
+// Releases the interpreter's lock while it lives. A call that blocks anyway may then sleep a little
+// before it takes the lock back; an event loop's must not.
 class Unlocked {
  public:
-  Unlocked();
+  explicit Unlocked(bool may_sleep = false);
   Unlocked(const Unlocked&) = delete;
   Unlocked& operator=(const Unlocked&) = delete;
   ~Unlocked();
 
  private:
   PyThreadState* state_;
+  bool may_sleep_;
   std::chrono::steady_clock::time_point since_;
 };
 
@@ -34,7 +36,7 @@ template <class Work>
 requires(!std::is_void_v<std::invoke_result_t<Work>>) auto call(const Work& work) {
   std::optional<decltype(work())> result;
   try {
-    const Unlocked unlocked;
+    const Unlocked unlocked(/*may_sleep=*/true);
     result.emplace(work());
   } catch (...) {
     flush_logs();

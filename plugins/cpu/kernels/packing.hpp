@@ -1,6 +1,7 @@
 // The layout of a product's right factor. A [depth, columns] matrix is cut into panels as wide as
 // the register tile, each stored whole and row by row, so that the tile reads one straight stream.
-// The last panel is as many vectors wide as it needs, and is padded with zeros.
+// The last panel is as many vectors wide as it needs, and is padded with zeros. Panels::gap may
+// leave unused rows after each.
 #pragma once
 
 #include <optional>

@@ -34,7 +34,7 @@ inline constexpr std::array kRowTiles{
     &multiply_tile<Dot, 1, kRowPanels<Dot> * kTileVectors>};
 
 // The height of the next tile, by the rows that are left. A tile of fewer than three rows or eight
-// sums would wait on its sums and loads, so the last tiles share their rows.
+// sums would wait on its sums and loads, so the last tiles even out their rows.
 static_assert(kTileRows == 6);
 inline constexpr auto kLastHeights =
     kTileVectors > 2 ? std::array<uint8_t, 14>{0, 1, 2, 3, 4, 5, 6, 3, 4, 6, 6, 6, 6, 6}
