@@ -1,6 +1,5 @@
 """What a session promises: checked inputs, outputs of the caller's own, threads and fork."""
 
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -127,20 +126,21 @@ def test_after_fork_the_cpu_works_and_other_devices_raise(tmp_path):
     assert subprocess.run(command, timeout=300).returncode == 0
 
 
-def resident_bytes():
-    with open("/proc/self/statm") as file:
-        return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+NEW_SHAPES = """
+import os, sys, numpy as np, yoke
+session, x = yoke.Session(sys.argv[1]), np.ones(20000, np.float32)
+def resident_after(sizes):
+    for size in sizes:
+        session.run(None, {"x0": x[:size]})
+    return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+warm = resident_after(range(20000, 19000, -1))
+print(resident_after(range(19000, 0, -1)) - warm)
+"""
 
 
-def test_memory_does_not_grow_with_new_shapes():
+def test_memory_does_not_grow_with_new_shapes(tmp_path):
+    """In a process of its own, whose size owes nothing to what earlier tests left."""
     net = Net()
     x = net.input(net.random(20000), ["n"])
-    session = yoke.Session(net.bytes(net.ReduceSum(net.Softmax(net.Concat(x, x, axis=0)))))
-
-    def resident_after(sizes):
-        for size in sizes:
-            session.run(None, {"x0": net.feeds["x0"][:size]})
-        return resident_bytes()
-
-    warm = resident_after(range(20000, 19000, -1))
-    assert resident_after(range(19000, 0, -1)) - warm < 2**20
+    path = net.save(tmp_path / "model.onnx", net.ReduceSum(net.Softmax(net.Concat(x, x, axis=0))))
+    assert int(subprocess.check_output([sys.executable, "-c", NEW_SHAPES, path])) < 2**20
