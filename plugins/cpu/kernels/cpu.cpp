@@ -65,6 +65,7 @@ int64_t cache_bytes(int level) {
 }
 
 std::vector<Cpu> available_cpus() {
+  static const bool bypasses = can_bypass();  // CPUID is slow in a virtual machine
   std::vector<Cpu> cpus;
   const auto offer = [&](std::string_view isa, bool present, const Variant& simd,
                          const NarrowVariant& narrow, bool dot = false, bool bf16 = false) {
@@ -74,7 +75,7 @@ std::vector<Cpu> available_cpus() {
                     cache_floats(2, 512 << 10),
                     cache_floats(1, 32 << 10),
                     cache_floats(3, 32 << 20),
-                    can_bypass(),
+                    bypasses,
                     {simd.f32, bf16 ? narrow.bf16 : Multiplier(),
                      dot ? narrow.int8_dot : narrow.int8, simd.bytes, simd.nibbles}});
   };
