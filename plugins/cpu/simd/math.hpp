@@ -25,11 +25,11 @@ HWY_INLINE Vec polynomial(Vec x, float c0, Rest... rest) {
   }
 }
 
-// 2^x on [-0.5, 0.5].
-HWY_INLINE Vec exp2_fraction(Vec x) {
-  return polynomial(x, 1.0F, 0.693146978F, 0.24022242F, 0.0555073376F, 0.00967151798F,
-                    0.00132647423F);
+// (2^x - 1) / x and 2^x, on [-0.5, 0.5].
+HWY_INLINE Vec exp2_slope(Vec x) {
+  return polynomial(x, 0.693146978F, 0.24022242F, 0.0555073376F, 0.00967151798F, 0.00132647423F);
 }
+HWY_INLINE Vec exp2_fraction(Vec x) { return hn::MulAdd(exp2_slope(x), x, splat(1)); }
 
 // Adding this rounds a float to an integer n, and leaves the exponent field of 2^n in the low bits.
 inline constexpr float kRounder = 0x1.8p23F + 127;
@@ -82,15 +82,13 @@ HWY_INLINE Vec gated(Vec y, Vec x, float slope) {
 
 HWY_INLINE Vec sigmoid(Vec x) { return gated(splat(1), x, 1); }
 
-// Below this, tanh and erf use a series in x^2, which keeps their relative error small.
-inline constexpr float kNearZero = 0.6F;
-
+// It is -m / (2 + m) for m = exp(-2 |x|) - 1, which is summed so that it does not cancel near 0.
 HWY_INLINE Vec tanh(Vec x) {
-  const Vec e = exp2_nonpositive(hn::Abs(x) * splat(-2 * kLog2E));
-  const Vec far = hn::CopySign((splat(1) - e) / (splat(1) + e), x);
-  const Vec near =
-      x * polynomial(x * x, 1.0F, -0.333326215F, 0.13313519F, -0.0522310084F, 0.0156403162F);
-  return hn::IfThenElse(hn::Abs(x) < splat(kNearZero), near, far);
+  const Vec exponent = at_least(hn::Abs(x) * splat(-2 * kLog2E), splat(-127));
+  const Vec rounded = exponent + splat(kRounder), power = power_of_two(rounded);
+  const Vec fraction = exponent - (rounded - splat(kRounder));
+  const Vec m = hn::MulAdd(fraction * power, exp2_slope(fraction), power - splat(1));
+  return hn::CopySign(m / (m + splat(2)), x);
 }
 
 // The normal distribution's mass above x, on [0, kTailEnd].
@@ -128,7 +126,9 @@ HWY_INLINE Vec normal_tail(Vec x) {
 #endif
 }
 
+// Near 0 it is a series in x^2, which keeps the relative error small.
 HWY_INLINE Vec erf(Vec x) {
+  constexpr float kNearZero = 0.6F;
   const Vec scaled = at_most(hn::Abs(x) * splat(std::numbers::sqrt2_v<float>), splat(kTailEnd));
   const Vec far = hn::CopySign(hn::NegMulAdd(splat(2), normal_tail(scaled), splat(1)), x);
   const Vec near = x * polynomial(x * x, 1.12837916F, -0.376125171F, 0.112810533F, -0.0266497064F,

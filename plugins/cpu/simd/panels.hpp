@@ -42,16 +42,12 @@ inline constexpr auto kLastHeights =
 
 // `tile_of` holds the tiles of the pass's width.
 HWY_INLINE void sweep(Pass& pass, const auto* tile_of, Range rows, float* stage) {
-  constexpr int64_t kRowsToActivate = 4 * kTileRows;  // few enough to be in the nearest cache
   const int64_t stage_stride = pass.is_first && pass.is_last ? 0 : kPanel;
-  for (int64_t row = rows.begin, top = row; row < rows.end;) {
+  for (int64_t row = rows.begin; row < rows.end;) {
     const int64_t left = rows.end - row;
     const int64_t height = left < std::ssize(kLastHeights) ? kLastHeights[left] : kTileRows;
     tile_of[height - 1](pass, row, stage + (row - rows.begin) * stage_stride);
     row += height;
-    if (!pass.is_last || (row - top < kRowsToActivate && row < rows.end)) continue;
-    activate(pass.product->epilogue, top, pass.column, row - top, pass.columns);
-    top = row;
   }
 }
 
@@ -78,9 +74,10 @@ HWY_INLINE const float* expand(const Panels& panels, const float* panel, int64_t
 }
 
 // Takes the rows through every panel, in slices of at most that depth. `Stored` is what the panels
-// are for, if they must be expanded for `Dot`.
+// are for, if they must be expanded for `Dot`. The cache has `room` for so many results.
 template <class Dot, class Stored = Dot>
-HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64_t slice) {
+HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64_t slice,
+                              int64_t room) {
   constexpr bool kHasBlocks = Dot::kStep > 1;
   const int64_t depth = p.a.depth(), tiles = divide_up(rows.size(), kTileRows);
   constexpr bool kExpands = Stored::kForm != Dot::kForm;
@@ -98,6 +95,7 @@ HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64
   HWY_ALIGN_MAX float stage[kStageRows * kPanel], start[kRowPanels<Dot> * kPanel];
   HWY_ALIGN_MAX float expanded[kExpands ? kExpandedDepth * kPanel : 1];
 
+  int64_t unmapped = columns.begin;
   for (int64_t column = columns.begin, width = 0; column < columns.end; column += width) {
     const int64_t whole = is_wide ? (columns.end - column) / kPanel : 0;
     const int64_t panels = std::min<int64_t>(whole == 5 || whole == 6 ? 3 : whole, most_panels);
@@ -155,6 +153,11 @@ HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64
       sweep(pass, tile_of, rows, stage);
       k += count;
     } while (k < depth);
+    // The map is much faster on long rows, so it waits for as many panels as the cache can keep.
+    const int64_t end = column + width;
+    if (end < columns.end && (end - unmapped) * rows.size() < room) continue;
+    activate(e, rows.begin, unmapped, rows.size(), end - unmapped);
+    unmapped = end;
   }
 }
 
@@ -173,9 +176,9 @@ void multiply(const Product& p, Range rows, Range columns, int64_t max_depth) {
   for (int64_t top = rows.begin; top < rows.end; top += height) {
     const Range band{top, std::min(top + height, rows.end)};
     if (!expands) {
-      multiply_band<Dot>(p, band, columns, slice);
+      multiply_band<Dot>(p, band, columns, slice, max_depth * kPanel);
     } else if constexpr (Dot::kStep > 1) {
-      multiply_band<Reals, Dot>(p, band, columns, slice);
+      multiply_band<Reals, Dot>(p, band, columns, slice, max_depth * kPanel);
     }
   }
 }
