@@ -109,13 +109,16 @@ Product Convolution::product(const Cpu& cpu, const float* in, const Terms& terms
   const int64_t rows = (is_volume() ? frame_.z.output : w.images) * w.y.output * w.x.output;
   Offsets offsets = terms.offsets;
   if (offsets.b_zeros != nullptr) offsets.b_zeros += group * packing.columns;
+  // Windows that are evenly spaced throughout are one line, which is quicker to walk.
+  const bool is_even = !is_volume() && w.x.output * w.x.stride == w.y.stride * frame_.width &&
+                       w.y.output * w.y.stride == frame_.height;
   return {
       .a = {.data = in + volume * frame_.depth * plane + group * pixel / filter_.groups,
             .length = run_length_,
             .x_stride = w.x.stride * pixel,
             .y_stride = w.y.stride * frame_.width * pixel,
             .image_stride = (is_volume() ? frame_.z.stride : 1) * plane,
-            .width = w.x.output,
+            .width = is_even ? rows : w.x.output,
             .height = w.y.output,
             .runs = runs_},
       .b = terms.weights + group * packing.group_floats(cpu.simd),

@@ -17,7 +17,7 @@ inline constexpr int kMostRows = Dot::kStep > 1 ? 1 : kTileRows;
 template <class Dot, size_t... kIndex>
 constexpr auto list_tiles(std::index_sequence<kIndex...>) {
   return std::array{
-      &multiply_tile<Dot, kIndex % kMostRows<Dot> + 1, kIndex / kMostRows<Dot> + 1>...};
+      &multiply_tiles<Dot, kIndex % kMostRows<Dot> + 1, kIndex / kMostRows<Dot> + 1>...};
 }
 template <class Dot>
 inline constexpr auto kTiles =
@@ -29,9 +29,9 @@ template <class Dot>
 inline constexpr int kRowPanels = Dot::kStep > 1 ? 2 : 4;
 template <class Dot>
 inline constexpr std::array kRowTiles{
-    &multiply_tile<Dot, 1, 2 * kTileVectors>,
-    &multiply_tile<Dot, 1, std::min(3, kRowPanels<Dot>) * kTileVectors>,
-    &multiply_tile<Dot, 1, kRowPanels<Dot> * kTileVectors>};
+    &multiply_tiles<Dot, 1, 2 * kTileVectors>,
+    &multiply_tiles<Dot, 1, std::min(3, kRowPanels<Dot>) * kTileVectors>,
+    &multiply_tiles<Dot, 1, kRowPanels<Dot> * kTileVectors>};
 
 // The height of the next tile, by the rows that are left. A tile of fewer than three rows or eight
 // sums would wait on its sums and loads, so the last tiles even out their rows.
@@ -46,8 +46,10 @@ HWY_INLINE void sweep(Pass& pass, const auto* tile_of, Range rows, float* stage)
   for (int64_t row = rows.begin; row < rows.end;) {
     const int64_t left = rows.end - row;
     const int64_t height = left < std::ssize(kLastHeights) ? kLastHeights[left] : kTileRows;
-    tile_of[height - 1](pass, row, stage + (row - rows.begin) * stage_stride);
-    row += height;
+    const int64_t more = std::max<int64_t>(left - std::ssize(kLastHeights), 0) / kTileRows;
+    const int64_t end = row + (1 + more) * height;
+    tile_of[height - 1](pass, {row, end}, stage + (row - rows.begin) * stage_stride, stage_stride);
+    row = end;
   }
 }
 

@@ -193,7 +193,7 @@ HWY_INLINE void prefetch_tile(const void* matrix, int64_t size, int64_t stride, 
 
 // `stage` is where its first row would wait.
 template <class Dot, int kRows, int kVectors>
-HWY_FLATTEN void multiply_tile(Pass& pass, int64_t row, float* stage) {
+HWY_INLINE void multiply_tile(Pass& pass, int64_t row, float* stage) {
   constexpr bool kIsReal = Dot::kForm == Form::f32, kHasBlocks = Dot::kStep > 1;
   constexpr int64_t kWidth = std::min(kVectors, kTileVectors) * kLanes;
   const Epilogue& e = pass.product->epilogue;
@@ -296,6 +296,16 @@ HWY_FLATTEN void multiply_tile(Pass& pass, int64_t row, float* stage) {
   }
   for_tile(sums, kRows, 0, [&](Vec& sum, int r, int64_t c, int64_t) { store(sum, staged(r, c)); });
   if (pass.is_last) drain<Dot>(pass, row, kRows, stage);
+}
+
+// A shallow tile is little more work than a call, so those of full height come several at a time.
+template <class Dot, int kRows, int kVectors>
+HWY_FLATTEN void multiply_tiles(Pass& pass, Range rows, float* stage, int64_t stage_stride) {
+  int64_t row = rows.begin;
+  do {
+    multiply_tile<Dot, kRows, kVectors>(pass, row, stage);
+    stage += kRows * stage_stride;
+  } while (kRows == kTileRows && (row += kRows) < rows.end);
 }
 
 // The tile's arithmetic with no memory traffic: the roof that it is measured against.
