@@ -98,10 +98,13 @@ Winograd::Cut Winograd::cut_for(const Cpu& cpu, int threads) const {
     const int64_t least = panels % threads == 0 || panels > 4 * threads ? lowest : simd.tile_rows;
     if (round_up(bands, threads) * least <= squares) bands = round_up(bands, threads);
   } else {
-    // A piece's sums take a third of the cache. Each band transforms the filter anew.
+    // A piece's sums take a third of the cache, or more where a strip would be too narrow to repay
+    // the input's transform. Each band transforms the filter anew.
+    constexpr int64_t kColumnsToRepay = 128;
     const int64_t fitting = std::max(cpu.cache_floats / 3 / (kPoints * simd.panel), lowest);
     bands = divide_up(squares, std::min(fitting, 4 * lowest));
-    strips = divide_up(panels, fitting / divide_up(squares, bands));
+    strips = divide_up(panels,
+                       std::max(fitting / divide_up(squares, bands), kColumnsToRepay / simd.panel));
     if (bands * panels < threads) bands = std::min(divide_up(threads, panels), squares);
   }
   // Too few bands are cut into strips of panels, each of which transforms the input anew.
