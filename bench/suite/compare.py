@@ -87,6 +87,7 @@ def ready_memory() -> None:
 
     A virtual machine may hand its free pages back to its host. A start would then be slow or quick
     by how much the process before it had used, and the first engine would pay for the others.
+    And a decoder's weights would lie in small pages, while its roof is read from huge ones.
     """
     np.ones(READY_BYTES, np.uint8)
 
@@ -129,7 +130,7 @@ def compare(
             arguments = [task, turn.engine, json.dumps(asdict(turn.setup)), str(inputs)]
             if turn.setup.cache and not any(Path(turn.setup.cache).iterdir()):
                 run_worker(arguments, folder)  # to fill the cache
-            if task in ("latency", "start"):
+            if task in ("latency", "start", "decoding"):
                 ready_memory()
             run_worker(arguments, folder)
             figures: dict[str, float] = json.loads((folder / "figures.json").read_text())

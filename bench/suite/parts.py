@@ -154,7 +154,8 @@ def decode(plan: Plan) -> Findings:
     for name, past in DECODERS.items():
         feeds, expected = decoding.first_cache(past), reference_steps(setup, past)
         turns = decoder_turns(plan, setup, past)
-        yield name, compare(name, "decoding", turns, feeds, expected, plan.rounds)
+        # The machine may change between a round and its roof, which spoils that share either way.
+        yield name, compare(name, "decoding", turns, feeds, expected, 3 * plan.rounds)
 
 
 def changing(task: str, model: str, feeds: Callable[[], Feeds], plan: Plan) -> Findings:
