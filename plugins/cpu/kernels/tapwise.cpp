@@ -84,10 +84,10 @@ double share_inside(const Window& w) { return share_along(w.y) * share_along(w.x
 
 bool tapwise_pays(const Cpu& cpu, const Window& w) {
   // Each product must be deep and wide enough to repay its trip through the result.
-  constexpr int64_t kLeastDepth = 32;
-  constexpr double kMostInside = 0.8;
+  constexpr int64_t kLeastDepth = 32, kDeep = 256;
+  const double most_inside = w.channels >= kDeep ? 0.85 : 0.8;
   return w.channels >= kLeastDepth && w.x.output >= cpu.simd.tile_rows &&
-         share_inside(w) < kMostInside;
+         share_inside(w) < most_inside;
 }
 
 void convolve_tapwise(const Cpu& cpu, Team& team, const Window& w, int64_t features,
