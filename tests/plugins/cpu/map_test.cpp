@@ -99,6 +99,17 @@ TEST_P(MapTest, SmallResultsKeepTheirRelativeAccuracy) {
   }
 }
 
+TEST_P(MapTest, TanhIsAccurateAtEveryScale) {
+  Floats xs{1e-30F};
+  while (xs.back() < 100) xs.push_back(xs.back() * 1.001F);
+  Floats ys = unwritten(std::ssize(xs));
+  simd().find("Tanh")({1, std::ssize(xs), ys.data(), 0, {{xs.data()}}});
+  for (size_t i = 0; i < xs.size(); ++i) {
+    ASSERT_NEAR(ys[i] / std::tanh(double{xs[i]}), 1, 1e-6) << xs[i];
+    ASSERT_LE(ys[i], 1) << xs[i];
+  }
+}
+
 TEST_P(MapTest, PowersOfPositiveNumbersAreRoundedCorrectly) {
   Floats xs{1e-40F, 1e-20F, 3e38F};
   for (int i = 1; i <= 125; ++i) xs.push_back(static_cast<float>(i) / 4);

@@ -94,6 +94,19 @@ TEST_P(ProductTest, EpilogueRunsOnceAndWritesOnlyItsColumns) {
   EXPECT_TRUE(is_close(c, expected));
 }
 
+TEST_P(ProductTest, AResultLargerThanTheCacheIsMappedOnce) {
+  const int64_t rows = 101, columns = cpu().cache_floats / rows + 3, depth = 3;
+  const Floats a = random(rows * depth), b = random(depth * columns);
+  const Floats panels = packed({1, depth, columns}, b);
+  Floats c = unwritten(rows * columns);
+  const Epilogue negate{
+      .out = c.data(), .out_stride = columns, .activation = {.map = simd().find("Neg")}};
+  multiply(cpu(), {{a.data(), depth, depth}, panels.data(), rows, columns, negate});
+  Doubles expected = plain_product(a.data(), b.data(), {rows, columns, depth});
+  for (double& x : expected) x = -x;
+  EXPECT_TRUE(is_close(c, expected));
+}
+
 TEST_P(ProductTest, ClampPassesNaNOn) {
   const Floats a{kNotANumber, kInfinity, -kInfinity}, panels = packed({1, 1, 1}, {1});
   Floats c(3);

@@ -128,6 +128,8 @@ TEST_P(WindowTest, Convolution) {
       {"mostly padding, deep", {1, 1100, axis(2, 2, 1, 3, 0, 2), axis(7, 3, 1, 4, 4, 4)}, 19},
       {"mostly padding, whole lines", {3, 40, dilated(7, 3, 4), dilated(7, 3, 4)}, 384},
       {"mostly padding, strided lines", {2, 33, axis(9, 3, 2, 6, 6, 5), axis(13, 1, 2)}, 40},
+      {"some padding, deep", {2, 260, same(7, 3), same(7, 3)}, 40},
+      {"evenly spaced pairs", {3, 5, axis(9, 1), axis(14, 2, 2)}, 18},
       {"one line", {3, 7, {}, axis(40, 5, 2, 2, 1)}, 18},
       {"grouped", {2, 12, same(6, 3), same(5, 3)}, 21, 3},
       {"one column", {3, 7, axis(40, 5, 2, 2, 1), {}}, 18},
