@@ -95,7 +95,9 @@ def main() -> int:
     add_subset(timing, "--engines", ENGINES)
     add_subset(timing, "--parts", PARTS)
     timing.add_argument("--threads", type=positive, default=2, metavar="N", help="default: 2")
-    timing.add_argument("--rounds", type=positive, default=3, metavar="N", help="default: 3")
+    timing.add_argument(
+        "--rounds", type=positive, default=3, metavar="N", help="default: 3; decoding has 3N"
+    )
     timing.add_argument("--json", type=Path, metavar="FILE", help="also save every round's figures")
     timing.add_argument("--chart", type=Path, metavar="FILE", help="also draw one: .svg or .png")
 

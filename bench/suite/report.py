@@ -60,7 +60,8 @@ class Report:
     def setting(self) -> str:
         libraries = ", ".join(f"{name} {version}" for name, version in self.versions.items())
         exporter = ", TorchScript exports" if self.plan.torchscript else ""
-        setup = f"threads: {self.plan.threads}; rounds: {self.plan.rounds}{exporter}"
+        rounds = f"{self.plan.rounds}, and three times as many for float32 decoding"
+        setup = f"threads: {self.plan.threads}; rounds: {rounds}{exporter}"
         return f"{self.cpu}; {setup}.\n{libraries}."
 
     def tables(self) -> dict[str, Rows]:

@@ -11,7 +11,7 @@
 namespace yoke::cpu {
 
 // A thread takes a band of squares of one group through the input transform, a product for each
-// point and panel, and the output transform, all within its own cache.
+// point and panel, and the output transform, mostly within its own cache.
 class Winograd {
  public:
   // The filter is kept as the points of a scheme or, if it is 3x3, maybe as its taps. Those are
