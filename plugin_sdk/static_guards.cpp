@@ -6,7 +6,7 @@
 
 #include <atomic>
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming, cert-dcl*)
+// NOLINTBEGIN(clang-diagnostic-reserved-identifier, readability-identifier-naming, cert-dcl*)
 extern "C" int __real___cxa_guard_acquire(abi::__guard* guard);
 
 // The first byte of a guard says that it is done. libstdc++ uses only its first half, so the second
@@ -20,4 +20,4 @@ extern "C" [[gnu::visibility("protected")]] int __wrap___cxa_guard_acquire(abi::
   if (earlier != 0 && earlier != self && !is_done) abi::__cxa_guard_abort(guard);
   return __real___cxa_guard_acquire(guard);
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming, cert-dcl*)
+// NOLINTEND(clang-diagnostic-reserved-identifier, readability-identifier-naming, cert-dcl*)

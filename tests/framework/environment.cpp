@@ -14,5 +14,5 @@ const auto* const registered = testing::AddGlobalTestEnvironment(new CacheInBuil
 }  // namespace
 
 // PoCL's compiler leaks whenever it builds a kernel that its own cache lacks.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl*,readability-identifier-naming)
+// NOLINTNEXTLINE(clang-diagnostic-reserved-identifier,cert-dcl*,readability-identifier-naming)
 extern "C" const char* __lsan_default_suppressions() { return "leak:libpocl.so\nleak:libLLVM\n"; }
