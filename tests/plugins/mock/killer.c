@@ -1,7 +1,7 @@
 /* To preload: kills the process at the step of its writing that KILL_AT_STEP counts, from 1. A step
  * is a call that changes a name or flushes a file, or the first of a series of writes to a regular
  * file, of which half is done. */
-#define _GNU_SOURCE /* NOLINT(clang-diagnostic-reserved-identifier) */
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <signal.h>
 #include <stdatomic.h>
