@@ -264,7 +264,8 @@ HWY_INLINE void multiply_tile(Pass& pass, int64_t row, float* stage) {
       if (kWidth > 2 * kLineFloats && kRows > 1 && HWY_UNLIKELY(ahead_step > kCacheLine))
         __builtin_prefetch(reinterpret_cast<const void*>(ahead + kCacheLine), 0, 2);
       ahead += ahead_step;
-      asm("" : "+r"(ahead), "+r"(b));  // or GCC would multiply to find where they end
+      // GCC would multiply to find where these end. In other tiles, stopping it makes it spill.
+      if constexpr (kIsReal && kRows == kTileRows) asm("" : "+r"(ahead), "+r"(b));
       if constexpr (kRows == 1) {
         // So much arithmetic lies between the loads of blocks that they would come late.
         constexpr int64_t kLead =
