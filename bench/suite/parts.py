@@ -154,7 +154,7 @@ def decode(plan: Plan) -> Findings:
     for name, past in DECODERS.items():
         feeds, expected = decoding.first_cache(past), reference_steps(setup, past)
         turns = decoder_turns(plan, setup, past)
-        # The machine may change between a round and its roof, which spoils that share either way.
+        # The machine may change between a round and its roof, which spoils that share.
         yield name, compare(name, "decoding", turns, feeds, expected, 3 * plan.rounds)
 
 
