@@ -22,6 +22,11 @@ void product(State& state) {
       .depth = depth, .columns = columns, .panels = {kForm, kForm >= Form::bytes ? 32 : 0}};
   const int64_t words = packing.left_words();
   const Floats a(rows * words), b(packing.floats(cpu().simd)), c(rows * columns);
+  if constexpr (kForm == Form::squeezed) {  // whose speed depends on the weights
+    const Floats weights(depth * columns);
+    for (int64_t i = 0; i < packing.pieces(); ++i)
+      packing.pack(cpu().simd, i, weights.data() + packing.source_of(i).begin, b.data());
+  }
   Product p{{a.data(), words, words}, b.data(), rows, columns, {c.data(), columns}};
   p.panels = packing.panels;
   measure(state, {2.0 * rows * columns * depth, bytes_of(p.b_words()), kForm},
@@ -166,7 +171,7 @@ void register_products(const std::string& form) {
        {128, 768, 3072},
        {3136, 96, 384},
        {1024, 1024, 1024}});
-  if (kForm >= Form::bytes) return;
+  if (kForm == Form::squeezed || kForm >= Form::bytes) return;
   add("convolution/" + form, convolution<kForm>, {"size", "in", "out", "kernel", "stride"},
       {{224, 3, 64, 7, 2},
        {112, 16, 96, 1, 1},
@@ -183,6 +188,7 @@ void register_products(const std::string& form) {
 
 void register_kernels() {
   register_products<Form::f32>("f32");
+  register_products<Form::squeezed>("squeezed");
   register_products<Form::bf16>("bf16");
   register_products<Form::int8>("int8");
   register_products<Form::bytes>("bytes");

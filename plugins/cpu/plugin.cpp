@@ -39,7 +39,16 @@ class Program final : public sdk::Program {
 };
 
 Cpu configured_cpu(const yoke_host& host) {
-  return choose_cpu(sdk::read_options(host, {{"isa", "auto"}}).at("isa"));
+  const auto options = sdk::read_options(host, {{"isa", "auto"}, {"squeeze", "auto"}});
+  Cpu cpu = choose_cpu(options.at("isa"));
+  if (const std::string& squeeze = options.at("squeeze");
+      squeeze == "always" || squeeze == "never") {
+    cpu.squeeze = squeeze == "always" ? Squeeze::always : Squeeze::never;
+  } else if (squeeze != "auto") {
+    throw sdk::Error("option squeeze: expected auto, always or never, got \"" + squeeze + '"',
+                     YOKE_REFUSED);
+  }
+  return cpu;
 }
 
 auto properties_of(const std::string& isa) {

@@ -70,13 +70,17 @@ std::vector<Cpu> available_cpus() {
   const auto offer = [&](std::string_view isa, bool present, const Variant& simd,
                          const NarrowVariant& narrow, bool dot = false, bool bf16 = false) {
     if (!present) return;
+    // Narrow vectors could not unsqueeze as fast as memory delivers, and seven streams do not suit
+    // a read around the caches.
+    const bool squeezes = simd.lanes >= 8 && !bypasses;
     cpus.push_back({isa,
                     simd,
                     cache_floats(2, 512 << 10),
                     cache_floats(1, 32 << 10),
                     cache_floats(3, 32 << 20),
                     bypasses,
-                    {simd.f32, bf16 ? narrow.bf16 : Multiplier(),
+                    squeezes ? Squeeze::decoders : Squeeze::never,
+                    {simd.f32, simd.squeezed, bf16 ? narrow.bf16 : Multiplier(),
                      dot ? narrow.int8_dot : narrow.int8, simd.bytes, simd.nibbles}});
   };
 #ifdef __x86_64__

@@ -10,6 +10,9 @@
 
 namespace yoke::cpu {
 
+// Which weights are stored as Form::squeezed.
+enum class Squeeze { never, decoders, always };
+
 struct Cpu {
   std::string_view isa;
   const Variant& simd;
@@ -17,6 +20,7 @@ struct Cpu {
   int64_t near_floats;   // and its first
   int64_t far_floats;    // and the last, which it shares
   bool can_bypass;       // whether reading around those caches costs no bandwidth
+  Squeeze squeeze;
   std::array<Multiplier, kForms> multipliers;
 
   const Multiplier& operator[](Form form) const { return multipliers[static_cast<int>(form)]; }

@@ -54,6 +54,37 @@ void transform_taps(const Variant& simd, const Packing& p, const Scheme& scheme,
   }
 }
 
+// Squeezes the part (rows, columns) of a matrix, whose corner is at `from`.
+void squeeze_part(const Variant& simd, const Packing& p, const float* from, int64_t stride,
+                  Range rows, Range columns, float* to) {
+  for (int64_t column = columns.begin; column < columns.end;) {
+    const Panel panel(simd, column, p.columns);
+    const int64_t count = std::min(columns.end, panel.end()) - column;
+    const int64_t at = panel.begin * p.packed_depth() + rows.begin / Planes::kAll * panel.width +
+                       (column - panel.begin);
+    simd.squeeze(from, stride, rows.size() / Planes::kAll, count, to, p.planes(simd), at,
+                 panel.width);
+    from += count;
+    column += count;
+  }
+}
+
+// The same for whole columns, each of which is a line at `from`.
+void squeeze_columns(const Variant& simd, const Packing& p, const float* from, Range columns,
+                     float* to) {
+  constexpr int64_t kDepth = 256;
+  float turned[kDepth * kLineFloats];
+  for (int64_t c = columns.begin; c < columns.end;
+       c += kLineFloats, from += kLineFloats * p.depth) {
+    const Range part{c, std::min(c + kLineFloats, columns.end)};
+    for (int64_t k = 0; k < p.depth; k += kDepth) {
+      const Range rows{k, std::min(k + kDepth, p.depth)};
+      simd.copy({rows.size(), part.size(), turned, kLineFloats, {{from + k, 1, p.depth}}});
+      squeeze_part(simd, p, turned, kLineFloats, rows, part, to);
+    }
+  }
+}
+
 // A piece is some whole lines of one group's source: its rows, or its columns if it is transposed.
 struct Cut {
   int64_t lines, line_floats, lines_per_piece, pieces_per_group;
@@ -207,7 +238,11 @@ void Packing::pack(const Variant& simd, int64_t piece, const void* from, float* 
   const Cut cut(*this);
   const Range lines = cut.lines_of(piece);
   to += piece / cut.pieces_per_group * group_floats(simd);
-  if (panels.form != Form::f32) {
+  if (panels.form == Form::squeezed) {
+    const auto* floats = static_cast<const float*>(from);
+    transposed ? squeeze_columns(simd, *this, floats, lines, to)
+               : squeeze_part(simd, *this, floats, columns, lines, {0, columns}, to);
+  } else if (panels.form != Form::f32) {
     const Narrowing narrowing(simd, *this, lines, from, blocks);
     transposed ? narrowing.pack_columns(to) : narrowing.pack_rows(to);
   } else if (!transposed) {

@@ -1,7 +1,7 @@
 // The layout of a product's right factor. A [depth, columns] matrix is cut into panels as wide as
 // the register tile, each stored whole and row by row, so that the tile reads one straight stream.
 // The last panel is as many vectors wide as it needs, and is padded with zeros. Panels::gap may
-// leave unused rows after each.
+// leave unused rows after each, and Form::squeezed deals the rows out to Planes.
 #pragma once
 
 #include <optional>
@@ -42,7 +42,10 @@ struct Packing {
     return winograd ? depth / taps * winograd->points() * winograd->parts()
                     : panels.rows(left_words());
   }
+  // For Form::squeezed, whose depth is a multiple of eight.
+  Planes planes(const Variant& simd) const { return Planes::of(depth, columns, simd.lanes); }
   int64_t group_floats(const Variant& simd) const {
+    if (panels.form == Form::squeezed) return planes(simd).floats(simd.lanes);
     return packed_floats(simd, packed_depth(), columns);
   }
   int64_t floats(const Variant& simd) const { return groups * group_floats(simd); }

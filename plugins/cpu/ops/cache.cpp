@@ -63,7 +63,25 @@ bool extends_cache(const Graph& graph, const Node& node) {
          std::ranges::all_of(present.readers, attends);
 }
 
+// A first step has no past, and only splits its values into heads for the output.
+bool leaves(const Graph& graph, int value, int moves = 2) {
+  const auto passes_on = [&](int index) {
+    const Node& reader = graph.nodes[index];
+    return (reader.op == "Reshape" || reader.op == "Transpose") &&
+           leaves(graph, reader.output(), moves - 1);
+  };
+  const Value& given = graph.values[value];
+  return given.output >= 0 || (moves > 0 && std::ranges::any_of(given.readers, passes_on));
+}
+
 }  // namespace
+
+bool is_decoder(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return node.op == "yoke.Append" ||
+           (node.op == "yoke.Attention" && leaves(graph, node.input(2)));
+  });
+}
 
 void move_slabs(std::byte* data, int64_t slabs, int64_t bytes, int64_t from_pitch,
                 int64_t to_pitch) {

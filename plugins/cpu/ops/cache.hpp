@@ -5,6 +5,9 @@
 
 namespace yoke::cpu {
 
+// Whether it gives out the values that it attends to, for later steps.
+bool is_decoder(const Graph& graph);
+
 // Lowers a Concat that extends a Cache. Returns false for any other.
 bool lower_cache_concat(Builder& builder, const Node& node);
 

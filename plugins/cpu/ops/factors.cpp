@@ -5,6 +5,7 @@
 #include <yoke_sdk/quantized.hpp>
 
 #include "broadcast.hpp"
+#include "cache.hpp"
 #include "expose_codes.hpp"
 #include "scalars.hpp"
 
@@ -25,6 +26,7 @@ struct Matrix {
     depth = transposed ? count_axes(shape, 1, shape.size()) : shape[0];
   }
 
+  bool is_large(const Cpu& cpu) const { return depth * columns > 2 * cpu.cache_floats; }
   // Whether the parameters go along its columns or else its depth, and along nothing else.
   bool follows(const sdk::Granularity& grain, bool the_columns) const {
     const int64_t along = the_columns ? columns : depth, across = the_columns ? depth : columns;
@@ -135,7 +137,7 @@ bool bf16_pays(const Cpu& cpu, const Graph& graph, const Node& node) {
   return is_large && !has_better && matrix.depth >= 8 && fills_words(cpu, graph, node, 2);
 }
 
-// All but has_offsets and the gap.
+// All but has_offsets and how floats are laid out.
 Panels choose_panels(const Cpu& cpu, const Graph& graph, const Node& node) {
   if (node.op != "Conv" && node.op != "MatMul" && node.op != "Gemm") return {};
   const Value& right = graph.in(node, 1);
@@ -154,15 +156,17 @@ Panels choose_panels(const Cpu& cpu, const Graph& graph, const Node& node) {
 
 // The hardware fetches the panels that a single row reads faster if they cross pages at different
 // times. Prefetches that bypass the caches do not depend on it.
-int64_t gap_of(const Cpu& cpu, const Graph& graph, const Node& node) {
+int64_t gap_of(const Cpu& cpu, const Matrix& matrix) {
   constexpr int64_t kPageFloats = 1024, kGapFloats = kPageFloats / 4, kLeastPages = 8;
-  const Value& right = graph.in(node, 1);
-  if (cpu.can_bypass || !right.constant || right.rank() != 2) return 0;
-  const Matrix matrix(graph, node);
   const int64_t floats = matrix.depth * cpu.simd.panel;
-  const bool is_large =
-      floats >= kLeastPages * kPageFloats && matrix.depth * matrix.columns > 2 * cpu.cache_floats;
-  return is_large && floats % kPageFloats == 0 ? kGapFloats / cpu.simd.panel : 0;
+  if (cpu.can_bypass || !matrix.is_large(cpu) || floats < kLeastPages * kPageFloats) return 0;
+  return floats % kPageFloats == 0 ? kGapFloats / cpu.simd.panel : 0;
+}
+
+// It does not go by likely sizes, or programs for a prompt and for a step could not share weights.
+bool squeezes(const Cpu& cpu, const Graph& graph, const Matrix& matrix) {
+  if (cpu.squeeze == Squeeze::never || matrix.depth % Planes::kAll != 0) return false;
+  return cpu.squeeze == Squeeze::always || (matrix.is_large(cpu) && is_decoder(graph));
 }
 
 const Node& decoder_before(const Graph& graph, const Node& node) {
@@ -199,7 +203,11 @@ Panels panels_of(const Cpu& cpu, const Graph& graph, const Node& node) {
   Panels panels = choose_panels(cpu, graph, node);
   panels.has_offsets =
       panels.block > 0 && has_offsets(QuantizedConstant::of(graph, node.input(1)).value());
-  if (panels.form == Form::f32) panels.gap = gap_of(cpu, graph, node);
+  if (panels.form != Form::f32) return panels;
+  if (const Value& right = graph.in(node, 1); !right.constant || right.rank() != 2) return panels;
+  const Matrix matrix(graph, node);
+  if (squeezes(cpu, graph, matrix)) return {Form::squeezed};
+  panels.gap = gap_of(cpu, matrix);
   return panels;
 }
 

@@ -15,7 +15,8 @@ std::optional<Winograd::Kept> winograd_for(const Cpu& cpu, const Graph& graph, c
 
 // Form::f32 for any other node. It follows from the graph alone, so that query can tell.
 Form form_of(const Cpu& cpu, const Graph& graph, const Node& node);
-// The same with all that packing needs, for which it may read the weights' zero points.
+// The same with all that packing needs, for which it may read the weights' zero points. Floats may
+// turn out to be squeezed.
 Panels panels_of(const Cpu& cpu, const Graph& graph, const Node& node);
 
 // The value that holds the node's left factor: for Form::int8, its codes.

@@ -9,9 +9,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace yoke::cpu::HWY_NAMESPACE {
 
-// Codes in blocks are read by tiles of one row; more rows share the work of expanding them.
+// Codes in blocks are read by tiles of one row; more rows share the work of expanding them. Half a
+// tile leaves enough registers to unsqueeze floats, on the ports that its multiplications leave.
 template <class Dot>
 inline constexpr int kMostRows = Dot::kStep > 1 ? 1 : kTileRows;
+template <>
+inline constexpr int kMostRows<Squeezed> = kTileRows / 2;
 
 // The tile of r rows and v vectors is entry (v - 1) * kMostRows + r - 1.
 template <class Dot, size_t... kIndex>
@@ -22,14 +25,21 @@ constexpr auto list_tiles(std::index_sequence<kIndex...>) {
 template <class Dot>
 inline constexpr auto kTiles =
     list_tiles<Dot>(std::make_index_sequence<kMostRows<Dot> * kTileVectors>());
+template <class Dot>
+HWY_INLINE const auto* tiles_of_width(int64_t words) {
+  return &kTiles<Dot>[(words / kLanes - 1) * kMostRows<Dot>];
+}
 
 // A single row has too few sums in a panel to keep the core busy, and too few streams to keep the
-// memory busy, so it takes up to four panels at once. Blocks need registers for their scales.
+// memory busy, so it takes up to four panels at once. Blocks need registers for their scales, and
+// a squeezed panel is seven streams.
 template <class Dot>
-inline constexpr int kRowPanels = Dot::kStep > 1 ? 2 : 4;
+inline constexpr int kRowPanels = Dot::kForm == Form::squeezed ? 1
+                                  : Dot::kStep > 1             ? 2
+                                                               : 4;
 template <class Dot>
 inline constexpr std::array kRowTiles{
-    &multiply_tiles<Dot, 1, 2 * kTileVectors>,
+    &multiply_tiles<Dot, 1, std::min(2, kRowPanels<Dot>) * kTileVectors>,
     &multiply_tiles<Dot, 1, std::min(3, kRowPanels<Dot>) * kTileVectors>,
     &multiply_tiles<Dot, 1, kRowPanels<Dot> * kTileVectors>};
 
@@ -40,12 +50,16 @@ inline constexpr auto kLastHeights =
     kTileVectors > 2 ? std::array<uint8_t, 14>{0, 1, 2, 3, 4, 5, 6, 3, 4, 6, 6, 6, 6, 6}
                      : std::array<uint8_t, 14>{0, 1, 2, 3, 4, 5, 6, 3, 4, 5, 6, 6, 6, 5};
 
+HWY_INLINE int64_t next_height(int64_t left) {
+  return left < std::ssize(kLastHeights) ? kLastHeights[left] : kTileRows;
+}
+
 // `tile_of` holds the tiles of the pass's width.
 HWY_INLINE void sweep(Pass& pass, const auto* tile_of, Range rows, float* stage) {
   const int64_t stage_stride = pass.is_first && pass.is_last ? 0 : kPanel;
   for (int64_t row = rows.begin; row < rows.end;) {
     const int64_t left = rows.end - row;
-    const int64_t height = left < std::ssize(kLastHeights) ? kLastHeights[left] : kTileRows;
+    const int64_t height = next_height(left);
     const int64_t more = std::max<int64_t>(left - std::ssize(kLastHeights), 0) / kTileRows;
     const int64_t end = row + (1 + more) * height;
     tile_of[height - 1](pass, {row, end}, stage + (row - rows.begin) * stage_stride, stage_stride);
@@ -53,7 +67,31 @@ HWY_INLINE void sweep(Pass& pass, const auto* tile_of, Range rows, float* stage)
   }
 }
 
-inline constexpr int64_t kExpandedDepth = 256;
+// The first tile reads the slice from its planes, and the others the floats that it leaves. These
+// take turns to fetch what follows in each plane, and several slices of it if they are few. A
+// single one would only wait for them.
+HWY_INLINE void sweep_squeezed(Pass& pass, int64_t width, Range rows, float* stage, int64_t& turn) {
+  const Product& p = *pass.product;
+  const Planes planes = Planes::of(p.a.length, p.columns, kLanes);
+  const int64_t stage_stride = pass.is_first && pass.is_last ? 0 : kPanel;
+  const float* next = pass.b + pass.depth / Planes::kAll * width;
+  int64_t height = std::min<int64_t>(rows.size(), kMostRows<Squeezed>);
+  tiles_of_width<Squeezed>(width)[height - 1](pass, {rows.begin, rows.begin + height}, stage, 0);
+
+  const int64_t tiles = divide_up(rows.size() - height, kTileRows);
+  pass.b = pass.expanded;
+  const int64_t slices = tiles > 1 ? divide_up(Planes::kRead, tiles) : 0;
+  pass.ahead_step = slices * width * sizeof(float) / Planes::kAll;
+  for (int64_t row = rows.begin + height; row < rows.end; row += height) {
+    height = next_height(rows.end - row);
+    pass.ahead = reinterpret_cast<uintptr_t>(next + turn++ % Planes::kRead * planes.stride);
+    tiles_of_width<Reals>(width)[height - 1](pass, {row, row + height},
+                                             stage + (row - rows.begin) * stage_stride, 0);
+  }
+}
+
+// As deep as 64 KiB of stack allow, since the sums are staged between slices.
+inline constexpr int64_t kExpandedDepth = (16 << 10) / kPanel;
 
 // Turns part of the depth of a panel of blocks into floats. Returns where the rest begins.
 template <class Codes>
@@ -83,6 +121,7 @@ HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64
   constexpr bool kHasBlocks = Dot::kStep > 1;
   const int64_t depth = p.a.depth(), tiles = divide_up(rows.size(), kTileRows);
   constexpr bool kExpands = Stored::kForm != Dot::kForm;
+  constexpr bool kUnsqueezes = kExpands && Stored::kForm == Form::squeezed;
   const int64_t panel_rows =
       Stored::kForm == Form::f32 ? depth + p.panels.gap : p.panels.rows(depth);
   const RowCursor top(p.a, rows.begin);
@@ -98,13 +137,13 @@ HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64
   HWY_ALIGN_MAX float expanded[kExpands ? kExpandedDepth * kPanel : 1];
 
   int64_t unmapped = columns.begin;
+  [[maybe_unused]] int64_t turn = 0;
   for (int64_t column = columns.begin, width = 0; column < columns.end; column += width) {
     const int64_t whole = is_wide ? (columns.end - column) / kPanel : 0;
     const int64_t panels = std::min<int64_t>(whole == 5 || whole == 6 ? 3 : whole, most_panels);
     width = panels > 1 ? panels * kPanel : std::min(kPanel, p.columns - column);
     const int64_t row_words = std::min(round_up(width, kLanes), kPanel);
-    const auto* tile_of = panels > 1 ? &kRowTiles<Dot>[panels - 2]
-                                     : &kTiles<Dot>[(row_words / kLanes - 1) * kMostRows<Dot>];
+    const auto* tile_of = panels > 1 ? &kRowTiles<Dot>[panels - 2] : tiles_of_width<Dot>(row_words);
     const int64_t most_ahead = (row_words > 2 * kLineFloats ? 2 : 1) * kCacheLine;  // see the tile
     const float* panel = p.b + column * panel_rows;
     if constexpr (Dot::kForm == Form::int8) {
@@ -123,7 +162,9 @@ HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64
       const float* next = k + count < depth ? b + count * row_words
                           : leaves          ? p.next
                                             : panel + panel_rows * row_words;
-      if constexpr (kExpands) {
+      if constexpr (kUnsqueezes) {
+        b = panel + k / Planes::kAll * row_words;
+      } else if constexpr (kExpands) {
         next = expand<Stored>(p.panels, panel, row_words, {k, k + count}, expanded);
         b = expanded;
       }
@@ -152,7 +193,12 @@ HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64
         pass.ahead = reinterpret_cast<uintptr_t>(p.upcoming.data());
         pass.ahead_step = divide_up(p.upcoming.size_bytes(), tiles * count);
       }
-      sweep(pass, tile_of, rows, stage);
+      if constexpr (kUnsqueezes) {
+        pass.expanded = expanded;
+        sweep_squeezed(pass, row_words, rows, stage, turn);
+      } else {
+        sweep(pass, tile_of, rows, stage);
+      }
       k += count;
     } while (k < depth);
     // The map is much faster on long rows, so it waits for as many panels as the cache can keep.

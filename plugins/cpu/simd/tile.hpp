@@ -2,6 +2,7 @@
 #pragma once
 
 #include "epilogue.hpp"
+#include "squeezed.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace yoke::cpu::HWY_NAMESPACE {
@@ -43,6 +44,11 @@ struct Codes : Reals {
     const IntVec top = above == 0 ? bits_of(word) : hn::ShiftLeftSame(bits_of(word), above);
     return hn::ConvertTo(kFloats, hn::ShiftRight<32 - kBits>(top));
   }
+};
+
+struct Squeezed : Reals {
+  static constexpr Form kForm = Form::squeezed;
+  static constexpr int kStep = Planes::kAll;
 };
 
 // Walks the starts of consecutive rows without dividing.
@@ -105,6 +111,7 @@ struct Pass {
   // The next slice is fetched from memory a little at a time, behind the arithmetic on this one.
   uintptr_t ahead;
   int64_t ahead_step;
+  float* expanded = nullptr;  // for a squeezed slice
 };
 
 template <class Dot>
@@ -191,35 +198,12 @@ HWY_INLINE void prefetch_tile(const void* matrix, int64_t size, int64_t stride, 
   size == 4 ? fetch(kColumns * 4) : size == 2 ? fetch(kColumns * 2) : fetch(kColumns);
 }
 
-// `stage` is where its first row would wait.
+// Adds the products of the rows at `a` with the pass's slice.
 template <class Dot, int kRows, int kVectors>
-HWY_INLINE void multiply_tile(Pass& pass, int64_t row, float* stage) {
+HWY_INLINE void accumulate(Dot /*dot*/, Pass& pass, const float* (&a)[kRows],
+                           Vec (&sums)[kRows][kVectors]) {
   constexpr bool kIsReal = Dot::kForm == Form::f32, kHasBlocks = Dot::kStep > 1;
   constexpr int64_t kWidth = std::min(kVectors, kTileVectors) * kLanes;
-  const Epilogue& e = pass.product->epilogue;
-  const float* a[kRows];
-  pass.cursor.take(a);
-
-  Vec sums[kRows][kVectors];
-  const auto staged = [&](int r, int64_t c) { return stage + r * kPanel + c; };
-  if (HWY_UNLIKELY(!pass.is_first)) {
-    for_tile(sums, kRows, 0,
-             [&](Vec& sum, int r, int64_t c, int64_t) { sum = load(staged(r, c)); });
-  } else {
-    for_tile(sums, kRows, 0, [&](Vec& sum, int, int64_t c, int64_t) {
-      sum = Dot::kForm == Form::int8 ? load(pass.start + c) : zero();
-    });
-  }
-  if (kIsReal ? pass.finishes : pass.is_last) {
-    prefetch_tile<kRows, kVectors * kLanes, true>(e.out, kIsReal ? 4 : size_of(e.out_coding.format),
-                                                  e.out_stride, row, pass.column);
-    if (e.residual != nullptr) {
-      prefetch_tile<kRows, kVectors * kLanes, false>(
-          e.residual, kIsReal ? 4 : size_of(e.residual_coding.format), e.residual_stride, row,
-          pass.column);
-    }
-  }
-
   const float* b = pass.b;
   const int64_t* run = pass.runs;
   const int64_t ahead_step = pass.ahead_step, panel_stride = pass.panel_stride;
@@ -288,6 +272,60 @@ HWY_INLINE void multiply_tile(Pass& pass, int64_t row, float* stage) {
     }
   }
   pass.ahead = ahead;
+}
+
+// It adds in the order that floats are added in, so the sums are the same to the bit. Several rows
+// also leave the floats for the rows after them.
+template <int kRows, int kVectors>
+HWY_INLINE void accumulate(Squeezed /*dot*/, Pass& pass, const float* (&a)[kRows],
+                           Vec (&sums)[kRows][kVectors]) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  const Product& p = *pass.product;
+  const float* matrix = p.b;
+  const Planes planes = Planes::of(p.a.length, p.columns, kLanes);
+  float* expanded = pass.expanded;
+  int64_t at = pass.b - matrix;
+  for (int64_t k = pass.skip, end = k + pass.depth; k != end; k += Planes::kAll, at += kWidth) {
+    prefetch_groups<kVectors>(matrix, planes, at + Planes::kLead);
+    unsqueeze<kVectors>(matrix, planes, at, [&](int row, const Vec(&weights)[kVectors]) {
+      for_tile(sums, kRows, 0, [&](Vec& sum, int r, int64_t c, int64_t) {
+        sum = hn::MulAdd(splat(a[r][k + row]), weights[c / kLanes], sum);
+        if (r == 1) store(weights[c / kLanes], expanded + row * kWidth + c);
+      });
+    });
+    if constexpr (kRows > 1) expanded += Planes::kAll * kWidth;
+  }
+}
+
+// `stage` is where its first row would wait.
+template <class Dot, int kRows, int kVectors>
+HWY_INLINE void multiply_tile(Pass& pass, int64_t row, float* stage) {
+  constexpr bool kIsReal = Dot::kForm == Form::f32;
+  const Epilogue& e = pass.product->epilogue;
+  const float* a[kRows];
+  pass.cursor.take(a);
+
+  Vec sums[kRows][kVectors];
+  const auto staged = [&](int r, int64_t c) { return stage + r * kPanel + c; };
+  if (HWY_UNLIKELY(!pass.is_first)) {
+    for_tile(sums, kRows, 0,
+             [&](Vec& sum, int r, int64_t c, int64_t) { sum = load(staged(r, c)); });
+  } else {
+    for_tile(sums, kRows, 0, [&](Vec& sum, int, int64_t c, int64_t) {
+      sum = Dot::kForm == Form::int8 ? load(pass.start + c) : zero();
+    });
+  }
+  if (kIsReal ? pass.finishes : pass.is_last) {
+    prefetch_tile<kRows, kVectors * kLanes, true>(e.out, kIsReal ? 4 : size_of(e.out_coding.format),
+                                                  e.out_stride, row, pass.column);
+    if (e.residual != nullptr) {
+      prefetch_tile<kRows, kVectors * kLanes, false>(
+          e.residual, kIsReal ? 4 : size_of(e.residual_coding.format), e.residual_stride, row,
+          pass.column);
+    }
+  }
+
+  accumulate(Dot(), pass, a, sums);
 
   // The epilogue is much code, so only the tiles that do most of the work have it in them.
   if constexpr (kIsReal || kRows == kTileRows) {

@@ -130,7 +130,9 @@ struct Product {
   bool bypasses = false;            // whether a single row should read b around the caches
   const float* next = nullptr;      // what the thread will read after b, if that is known
 
-  int64_t b_words() const { return panels.rows(a.depth()) * columns; }
+  int64_t b_words() const {
+    return panels.rows(a.depth()) * columns * (panels.form == Form::squeezed ? Planes::kRead : 1);
+  }
 };
 
 // A window that slides over images stored as [image, y, x, channel].
@@ -214,7 +216,11 @@ struct Variant {
   int64_t tile_rows;  // the register tile is tile_rows by panel floats
   int64_t panel;
 
-  Multiplier f32, bytes, nibbles;
+  Multiplier f32, squeezed, bytes, nibbles;
+  // Fills part of a panel of Form::squeezed, which is `width` wide, from `at` floats into the
+  // planes. The rows at `from` are `stride` apart, and make so many groups of eight.
+  void (*squeeze)(const float* from, int64_t stride, int64_t groups, int64_t columns, float* matrix,
+                  Planes, int64_t at, int64_t width);
   // `lines` counts output lines through all images, and `channels` starts on a vector. The weights
   // are [turn, tap, channel], in panels. With several turns, each group of so many channels is
   // convolved densely: its sums move on by one channel, in a circle, after each turn but the last.

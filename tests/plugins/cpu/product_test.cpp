@@ -1,6 +1,10 @@
 // Matrix products, packing and the epilogue against plain loops.
 #include "kernels/product.hpp"
 
+#include <bit>
+#include <cmath>
+#include <random>
+
 #include "harness.hpp"
 
 namespace yoke::cpu {
@@ -65,6 +69,74 @@ TEST_P(ProductTest, AwkwardSizesOnThreads) {
         EXPECT_TRUE(is_close(c, expected, 1e-4))
             << rows << " by " << columns << " by " << depth << ", gap " << form.gap;
       }
+    }
+  }
+}
+
+// Weights of every kind that a group must tell apart, each kind in a few groups.
+Floats awkward_weights(Floats b, bool has_specials) {
+  const float small = std::numeric_limits<float>::denorm_min(),
+              most = std::numeric_limits<float>::max();
+  const std::vector<float> kinds =
+      has_specials ? std::vector{kInfinity, -kInfinity, kNotANumber, most, -most}
+                   : std::vector{0.F, -0.F, small, 0x1p-16F, -0x1.fffffep-17F, 0x1p15F, 1e30F};
+  for (size_t i = 0; i < b.size(); i += 331) b[i] = kinds[i % kinds.size()];
+  return b;
+}
+
+TEST_P(ProductTest, SqueezedWeightsGiveTheSameBitsAsFloats) {
+  std::vector<Size> sizes{{1, 1, 0},     {5, 3, 0},     {1, 1001, 136}, {2, 70, 2056},
+                          {50, 200, 72}, {4, 33, 4104}, {203, 19, 2056}};
+  for (int64_t rows = 1; rows <= 4 * simd().tile_rows; ++rows) sizes.push_back({rows, 7 * rows, 8});
+  for (int64_t i = 0; i < 3 * simd().panel; ++i) sizes.push_back({1 + i % 3, 1 + i / 3, 16});
+  for (const Size size : sizes) {
+    for (const int choice : {0, 1, 2, 3}) {
+      const auto [rows, columns, depth] = size;
+      const bool transposed = choice % 2 != 0;
+      const Floats a = random(rows * depth), bias = random(columns);
+      const Floats b = awkward_weights(random(depth * columns), choice / 2 != 0);
+      const auto product = [&, size](Form form) {
+        const Floats panels = packed({1, size.depth, size.columns, transposed, 1, {}, {form}}, b);
+        Floats c = unwritten(size.rows * size.columns);
+        Product p{{a.data(), size.depth, size.depth},
+                  panels.data(),
+                  size.rows,
+                  size.columns,
+                  {c.data(), size.columns, nullptr, bias.data()}};
+        p.panels = {form};
+        with_team([&](Team& team) { multiply(cpu(), team, p); });
+        return c;
+      };
+      const auto same = [](float x, float y) { return x == y || (std::isnan(x) && std::isnan(y)); };
+      ASSERT_TRUE(std::ranges::equal(product(Form::squeezed), product(Form::f32), same))
+          << rows << " by " << columns << " by " << depth << ", choice " << choice;
+    }
+  }
+}
+
+TEST_P(ProductTest, SqueezingKeepsEveryBitAtEveryExponent) {
+  constexpr int64_t kDepth = Planes::kAll, kColumns = 16;
+  Floats identity(kDepth * kDepth, 0);
+  for (int64_t k = 0; k < kDepth; ++k) identity[k * kDepth + k] = 1;
+  std::mt19937 bits;
+  for (uint32_t least = 0; least < 255; ++least) {
+    for (const uint32_t span : {1U, 16U, 17U}) {
+      Floats b(kDepth * kColumns);
+      for (float& weight : b) {
+        const uint32_t exponent = std::min<uint32_t>(least + bits() % span, 254);
+        weight = std::bit_cast<float>(static_cast<uint32_t>(bits() & 0x807FFFFF) | exponent << 23);
+      }
+      const Packing packing{.depth = kDepth, .columns = kColumns, .panels = {Form::squeezed}};
+      const Floats panels = packed(packing, b);
+      Floats c = unwritten(b.size());
+      Product p{
+          {identity.data(), kDepth, kDepth}, panels.data(), kDepth, kColumns, {c.data(), kColumns}};
+      p.panels = packing.panels;
+      multiply(cpu(), p);
+      ASSERT_TRUE(std::ranges::equal(c, b)) << "exponents from " << least << ", span " << span;
+      // The harness fills panels with NaN, which stays where nothing is stored.
+      const float* eighth = &panels[Planes::kRead * packing.planes(simd()).stride];
+      EXPECT_TRUE(span > 16 || std::isnan(*eighth)) << least;
     }
   }
 }
