@@ -38,10 +38,18 @@ HWY_INLINE Vec power_of_two(Vec rounded) {
   return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, rounded)));
 }
 
-// 2^x for x in [-127, 128]. The ends give 0 and infinity.
-HWY_INLINE Vec exp2_in_range(Vec x) {
+// 2^x is power * 2^fraction, for x in [-127, 128]. The ends give a power of 0 and of infinity.
+struct Reduced {
+  Vec power, fraction;
+};
+HWY_INLINE Reduced reduced(Vec x) {
   const Vec rounded = x + splat(kRounder);
-  return exp2_fraction(x - (rounded - splat(kRounder))) * power_of_two(rounded);
+  return {power_of_two(rounded), x - (rounded - splat(kRounder))};
+}
+
+HWY_INLINE Vec exp2_in_range(Vec x) {
+  const auto [power, fraction] = reduced(x);
+  return exp2_fraction(fraction) * power;
 }
 
 // 2^x for an x that is seldom below -64, where the result is only known to be tiny.
@@ -84,9 +92,7 @@ HWY_INLINE Vec sigmoid(Vec x) { return gated(splat(1), x, 1); }
 
 // It is -m / (2 + m) for m = exp(-2 |x|) - 1, which is summed so that it does not cancel near 0.
 HWY_INLINE Vec tanh(Vec x) {
-  const Vec exponent = at_least(hn::Abs(x) * splat(-2 * kLog2E), splat(-127));
-  const Vec rounded = exponent + splat(kRounder), power = power_of_two(rounded);
-  const Vec fraction = exponent - (rounded - splat(kRounder));
+  const auto [power, fraction] = reduced(at_least(hn::Abs(x) * splat(-2 * kLog2E), splat(-127)));
   const Vec m = hn::MulAdd(fraction * power, exp2_slope(fraction), power - splat(1));
   return hn::CopySign(m / (m + splat(2)), x);
 }
