@@ -25,7 +25,7 @@ def path() -> Path:
 
 
 def gigabytes(past: int, weight_bytes: float = 4) -> float:
-    """What one step must read, given the size of a weight in a product."""
+    """The weights and the cache that one step uses, given a weight's size in the file."""
     floats = PARAMETERS_READ - IN_PRODUCTS + len(SLOTS) * WIDTH * past
     return 1e-9 * (weight_bytes * IN_PRODUCTS + 4 * floats)
 

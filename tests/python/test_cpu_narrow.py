@@ -118,7 +118,7 @@ def test_dynamic_quantization(unsigned, isa):
     ("along_depth", "block"), [(True, 32), (True, 12), (False, 16), (False, 0), (True, 0)]
 )
 def test_weights_alone_are_quantized(dtype, transposed, along_depth, block, isa):
-    depth, columns = 328, 150
+    depth, columns = 1096, 150  # in several slices
     net = QuantizedNet((7, depth))
     limits = ml_dtypes.iinfo(dtype)
     size = depth if along_depth else columns

@@ -83,9 +83,21 @@ def squeezes_by_default():
 @pytest.mark.parametrize(("is_decoder", "has_past"), [(False, False), (True, False), (True, True)])
 def test_the_default_squeezes_only_decoders(is_decoder, has_past, tmp_path):
     model, feeds = language_model(is_decoder, has_past)
-    auto, never = (stored_bytes(model, feeds, tmp_path, choice) for choice in ("auto", "never"))
-    has_bases = auto - never > 16 << 10
-    assert has_bases == (is_decoder and squeezes_by_default())
+    auto, always, never = (
+        stored_bytes(model, feeds, tmp_path, choice) for choice in ("auto", "always", "never")
+    )
+    bases = 16 << 10  # at the least
+    assert always - never > bases
+    assert (auto - never > bases) == (is_decoder and squeezes_by_default())
+
+
+def test_a_first_step_and_later_ones_share_their_weights(tmp_path):
+    sessions = [
+        yoke.Session(language_model(True, has_past)[0], devices=["cpu"], cache=tmp_path)
+        for has_past in (False, True)
+    ]
+    del sessions  # which waits for the cache
+    assert len([file for file in tmp_path.rglob("*") if file.stat().st_size > 8 << 20]) == 1
 
 
 def test_an_unknown_choice_is_refused():

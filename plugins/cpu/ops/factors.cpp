@@ -157,7 +157,7 @@ Panels choose_panels(const Cpu& cpu, const Graph& graph, const Node& node) {
 // The hardware fetches the panels that a single row reads faster if they cross pages at different
 // times. Prefetches that bypass the caches do not depend on it.
 int64_t gap_of(const Cpu& cpu, const Matrix& matrix) {
-  constexpr int64_t kPageFloats = 1024, kGapFloats = kPageFloats / 4, kLeastPages = 8;
+  constexpr int64_t kGapFloats = kPageFloats / 4, kLeastPages = 8;
   const int64_t floats = matrix.depth * cpu.simd.panel;
   if (cpu.can_bypass || !matrix.is_large(cpu) || floats < kLeastPages * kPageFloats) return 0;
   return floats % kPageFloats == 0 ? kGapFloats / cpu.simd.panel : 0;

@@ -8,6 +8,8 @@ namespace yoke::cpu {
 constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
 
+inline constexpr int64_t kPageFloats = 1024;
+
 // Products move words of four bytes, typed as float, whatever these hold.
 enum class Format : uint8_t { f32, bf16, u8 };
 
@@ -45,7 +47,7 @@ struct Planes {
 
   // Streams are slower if they cross pages together, so the planes start a seventh of a page apart.
   static constexpr Planes of(int64_t depth, int64_t columns, int64_t lanes) {
-    constexpr int64_t kPageFloats = 1024, kApart = 144;
+    constexpr int64_t kApart = 144;
     return {round_up(depth / kAll * round_up(columns, lanes) - kApart, kPageFloats) + kApart};
   }
   constexpr int64_t bases() const { return kAll * stride; }

@@ -10,7 +10,7 @@ HWY_BEFORE_NAMESPACE();
 namespace yoke::cpu::HWY_NAMESPACE {
 
 // Codes in blocks are read by tiles of one row; more rows share the work of expanding them. Half a
-// tile leaves enough registers to unsqueeze floats, on the ports that its multiplications leave.
+// tile leaves enough registers to unsqueeze floats.
 template <class Dot>
 inline constexpr int kMostRows = Dot::kStep > 1 ? 1 : kTileRows;
 template <>
@@ -31,15 +31,14 @@ HWY_INLINE const auto* tiles_of_width(int64_t words) {
 }
 
 // A single row has too few sums in a panel to keep the core busy, and too few streams to keep the
-// memory busy, so it takes up to four panels at once. Blocks need registers for their scales, and
-// a squeezed panel is seven streams.
+// memory busy, so it takes up to four panels at once. Blocks need registers for their scales.
 template <class Dot>
-inline constexpr int kRowPanels = Dot::kForm == Form::squeezed ? 1
-                                  : Dot::kStep > 1             ? 2
-                                                               : 4;
+inline constexpr int kRowPanels = Dot::kStep > 1 ? 2 : 4;
+template <>
+inline constexpr int kRowPanels<Squeezed> = 1;  // which is seven streams
 template <class Dot>
 inline constexpr std::array kRowTiles{
-    &multiply_tiles<Dot, 1, std::min(2, kRowPanels<Dot>) * kTileVectors>,
+    &multiply_tiles<Dot, 1, 2 * kTileVectors>,
     &multiply_tiles<Dot, 1, std::min(3, kRowPanels<Dot>) * kTileVectors>,
     &multiply_tiles<Dot, 1, kRowPanels<Dot> * kTileVectors>};
 
@@ -71,8 +70,7 @@ HWY_INLINE void sweep(Pass& pass, const auto* tile_of, Range rows, float* stage)
 // take turns to fetch what follows in each plane, and several slices of it if they are few. A
 // single one would only wait for them.
 HWY_INLINE void sweep_squeezed(Pass& pass, int64_t width, Range rows, float* stage, int64_t& turn) {
-  const Product& p = *pass.product;
-  const Planes planes = Planes::of(p.a.length, p.columns, kLanes);
+  const Planes planes = pass.product->planes(kLanes);
   const int64_t stage_stride = pass.is_first && pass.is_last ? 0 : kPanel;
   const float* next = pass.b + pass.depth / Planes::kAll * width;
   int64_t height = std::min<int64_t>(rows.size(), kMostRows<Squeezed>);
@@ -143,7 +141,10 @@ HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64
     const int64_t panels = std::min<int64_t>(whole == 5 || whole == 6 ? 3 : whole, most_panels);
     width = panels > 1 ? panels * kPanel : std::min(kPanel, p.columns - column);
     const int64_t row_words = std::min(round_up(width, kLanes), kPanel);
-    const auto* tile_of = panels > 1 ? &kRowTiles<Dot>[panels - 2] : tiles_of_width<Dot>(row_words);
+    const auto* tile_of = tiles_of_width<Dot>(row_words);
+    if constexpr (kRowPanels < Dot >> 1) {
+      if (panels > 1) tile_of = &kRowTiles<Dot>[panels - 2];
+    }
     const int64_t most_ahead = (row_words > 2 * kLineFloats ? 2 : 1) * kCacheLine;  // see the tile
     const float* panel = p.b + column * panel_rows;
     if constexpr (Dot::kForm == Form::int8) {

@@ -15,16 +15,19 @@ inline constexpr int kFractionBits = 23;
 inline constexpr int32_t kFreeBits = 0x78000000;  // the upper half of the exponent
 inline constexpr uint8_t kNoBase = 0xFF;
 
+// Which byte of the matrix is the base of the group that starts `at` floats into the planes.
+HWY_INLINE size_t base_of(Planes planes, size_t at) {
+  return planes.bases() * sizeof(float) + at / kLanes;
+}
+
 // Takes one more word into the eighth row's 28 bits, which end in bits 30 to 3. To mask the word
 // would cost an instruction, so its free bits are chosen to cancel the others.
 HWY_INLINE IntVec fold(IntVec last, IntVec word) { return hn::ShiftRight<4>(last) ^ word; }
 
-// Calls take(row, weights) for so many groups side by side, row by row. The first starts `at`
-// floats into the planes.
+// Calls take(row, weights) for so many groups side by side, row by row.
 template <int kVectors, class Take>
 HWY_INLINE void unsqueeze(const float* matrix, Planes planes, int64_t at, Take take) {
-  const uint8_t* bases =
-      reinterpret_cast<const uint8_t*>(matrix + planes.bases()) + static_cast<size_t>(at) / kLanes;
+  const auto* bases = reinterpret_cast<const uint8_t*>(matrix) + base_of(planes, at);
   const float* words = matrix + at;
   IntVec raised[kVectors], free[kVectors], last[kVectors];
   Vec weights[kVectors];
@@ -58,8 +61,7 @@ HWY_INLINE void unsqueeze(const float* matrix, Planes planes, int64_t at, Take t
 // Begins to fetch what unsqueeze will read.
 template <int kVectors>
 HWY_INLINE void prefetch_groups(const float* matrix, Planes planes, int64_t at) {
-  const uint8_t* bases =
-      reinterpret_cast<const uint8_t*>(matrix + planes.bases()) + static_cast<size_t>(at) / kLanes;
+  const auto* bases = reinterpret_cast<const uint8_t*>(matrix) + base_of(planes, at);
   YOKE_UNROLL
   for (int v = 0; v < kVectors; ++v) {
     const float* words = matrix + at + v * kLanes;
@@ -86,7 +88,7 @@ HWY_INLINE void squeeze_group(const float* from, int64_t stride, int64_t count, 
   const IntVec raised = hn::Set(kInts, base << kFractionBits);
   const bool fits =
       base != kNoBase && hn::AllTrue(kInts, ((largest - raised) & free) == hn::Zero(kInts));
-  reinterpret_cast<uint8_t*>(matrix + planes.bases())[at / kLanes] = fits ? base : kNoBase;
+  reinterpret_cast<uint8_t*>(matrix)[base_of(planes, at)] = fits ? base : kNoBase;
   if (fits) {
     IntVec folded = hn::Zero(kInts);
     YOKE_UNROLL

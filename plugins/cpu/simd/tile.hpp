@@ -282,7 +282,9 @@ HWY_INLINE void accumulate(Squeezed /*dot*/, Pass& pass, const float* (&a)[kRows
   constexpr int64_t kWidth = kVectors * kLanes;
   const Product& p = *pass.product;
   const float* matrix = p.b;
-  const Planes planes = Planes::of(p.a.length, p.columns, kLanes);
+  const Planes planes = p.planes(kLanes);
+  // The streams would run dry while the epilogue waited for it.
+  if (p.epilogue.bias != nullptr) prefetch(p.epilogue.bias + pass.column, kWidth);
   float* expanded = pass.expanded;
   int64_t at = pass.b - matrix;
   for (int64_t k = pass.skip, end = k + pass.depth; k != end; k += Planes::kAll, at += kWidth) {

@@ -130,6 +130,7 @@ struct Product {
   bool bypasses = false;            // whether a single row should read b around the caches
   const float* next = nullptr;      // what the thread will read after b, if that is known
 
+  Planes planes(int64_t lanes) const { return Planes::of(a.depth(), columns, lanes); }
   int64_t b_words() const {
     return panels.rows(a.depth()) * columns * (panels.form == Form::squeezed ? Planes::kRead : 1);
   }

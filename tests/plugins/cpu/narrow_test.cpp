@@ -177,17 +177,17 @@ TEST_P(NarrowTest, EpilogueWithCodes) {
       size, [&](int64_t i) { return a[i]; },
       [&](int64_t k, int64_t j) { return b[k * size.columns + j]; });
 
-  for (const Form form : {Form::f32, Form::int8}) {
+  for (const Form form : {Form::f32, Form::squeezed, Form::int8}) {
     if (!cpu().has(form)) continue;
     const Packing packing{1, size.depth, size.columns, false, 1, {}, {form}};
-    const Floats panels = form == Form::f32 ? packed(packing, real_b) : packed(packing, b);
+    const Floats panels = form != Form::int8 ? packed(packing, real_b) : packed(packing, b);
     for (const Map map : {Map(), simd().find("Abs")}) {
       constexpr int64_t kStride = 90;
       std::vector<uint8_t> out(size.rows * kStride, 42);
       Floats unused;
-      Product p = product_of(packing,
-                             form == Form::f32 ? static_cast<const void*>(real_a.data()) : a.data(),
-                             panels, size, unused);
+      Product p = product_of(
+          packing, form != Form::int8 ? static_cast<const void*>(real_a.data()) : a.data(), panels,
+          size, unused);
       p.epilogue = {out.data(),   kStride,           scale.data(), bias.data(), residual.data(),
                     size.columns, {-2.25F, 60, map}, last,         added,       inner};
       multiply(cpu(), p);

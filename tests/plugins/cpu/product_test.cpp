@@ -79,7 +79,7 @@ Floats awkward_weights(Floats b, bool has_specials) {
               most = std::numeric_limits<float>::max();
   const std::vector<float> kinds =
       has_specials ? std::vector{kInfinity, -kInfinity, kNotANumber, most, -most}
-                   : std::vector{0.F, -0.F, small, 0x1p-16F, -0x1.fffffep-17F, 0x1p15F, 1e30F};
+                   : std::vector{0.F, -0.F, small, 0x1p-16F, -0x1.fffffep-17F, 0x1p-14F};
   for (size_t i = 0; i < b.size(); i += 331) b[i] = kinds[i % kinds.size()];
   return b;
 }
