@@ -142,7 +142,7 @@ HWY_INLINE void multiply_band(const Product& p, Range rows, Range columns, int64
     width = panels > 1 ? panels * kPanel : std::min(kPanel, p.columns - column);
     const int64_t row_words = std::min(round_up(width, kLanes), kPanel);
     const auto* tile_of = tiles_of_width<Dot>(row_words);
-    if constexpr (kRowPanels < Dot >> 1) {
+    if constexpr (kRowPanels<Dot> != 1) {
       if (panels > 1) tile_of = &kRowTiles<Dot>[panels - 2];
     }
     const int64_t most_ahead = (row_words > 2 * kLineFloats ? 2 : 1) * kCacheLine;  // see the tile
