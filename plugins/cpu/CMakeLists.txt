@@ -48,6 +48,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 else()
   yoke_cpu_variant(Neon NEON simd/narrow.cpp)
   yoke_cpu_variant(Baseline SCALAR)
+  # Its multiply-adds are two operations, which GCC would fuse in some loops and not in others.
+  target_compile_options(yoke_cpu_Baseline PRIVATE -ffp-contract=off)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS ops/*.cpp program/*.cpp)
