@@ -70,8 +70,8 @@ std::vector<Cpu> available_cpus() {
   const auto offer = [&](std::string_view isa, bool present, const Variant& simd,
                          const NarrowVariant& narrow, bool dot = false, bool bf16 = false) {
     if (!present) return;
-    // Narrow vectors could not unsqueeze as fast as memory delivers, and seven streams do not suit
-    // a read around the caches.
+    // Narrow vectors may not unsqueeze as fast as memory delivers, and the squeezed tile does not
+    // read around the caches. Neither case has been timed.
     const bool squeezes = simd.lanes >= 8 && !bypasses;
     cpus.push_back({isa,
                     simd,

@@ -24,49 +24,51 @@ struct Panel {
   int64_t end() const { return begin + width; }
 };
 
+// Calls body(panel, part) for each panel's part of the columns.
+template <class Body>
+void for_panels(const Variant& simd, Range columns, int64_t all_columns, Body body) {
+  for (int64_t column = columns.begin; column < columns.end;) {
+    const Panel panel(simd, column, all_columns);
+    const Range part{column, std::min(columns.end, panel.end())};
+    body(panel, part);
+    column = part.end;
+  }
+}
+
 // Packs the part (rows, columns) of a matrix, whose corner is at `from`. Its row r becomes row
 // rows.begin + r * spread of the result.
 void pack_part(const Variant& simd, Strided from, Range rows, int64_t spread, Range columns,
                int64_t depth, int64_t all_columns, float* to) {
   static constexpr float kZero = 0;
-  for (int64_t column = columns.begin; column < columns.end;) {
-    const Panel panel(simd, column, all_columns);
-    const int64_t count = std::min(columns.end, panel.end()) - column,
-                  stride = spread * panel.width;
-    float* corner = to + panel.begin * depth + rows.begin * panel.width + (column - panel.begin);
+  for_panels(simd, columns, all_columns, [&](Panel panel, Range part) {
+    const int64_t count = part.size(), stride = spread * panel.width;
+    float* corner =
+        to + panel.begin * depth + rows.begin * panel.width + (part.begin - panel.begin);
     simd.copy({rows.size(), count, corner, stride, {from}});
     from.data = static_cast<const float*>(from.data) + count * from.step;
-    column += count;
-    if (column == all_columns && column < panel.end()) {
-      simd.copy({rows.size(), panel.end() - column, corner + count, stride, {{&kZero, 0, 0}}});
+    if (part.end == all_columns && part.end < panel.end()) {
+      simd.copy({rows.size(), panel.end() - part.end, corner + count, stride, {{&kZero, 0, 0}}});
     }
-  }
+  });
 }
 
 void transform_taps(const Variant& simd, const Packing& p, const Scheme& scheme, Range columns,
                     float* to) {
-  for (int64_t column = columns.begin; column < columns.end;) {
-    const Panel panel(simd, column, p.columns);
-    const int64_t count = std::min(columns.end, panel.end()) - column;
-    float* corner = to + panel.begin * p.packed_depth() + (column - panel.begin);
-    to_points(simd, scheme, p.depth / p.taps, panel.width, count, corner);
-    column += count;
-  }
+  for_panels(simd, columns, p.columns, [&](Panel panel, Range part) {
+    float* corner = to + panel.begin * p.packed_depth() + (part.begin - panel.begin);
+    to_points(simd, scheme, p.depth / p.taps, panel.width, part.size(), corner);
+  });
 }
 
 // Squeezes the part (rows, columns) of a matrix, whose corner is at `from`.
 void squeeze_part(const Variant& simd, const Packing& p, const float* from, int64_t stride,
                   Range rows, Range columns, float* to) {
-  for (int64_t column = columns.begin; column < columns.end;) {
-    const Panel panel(simd, column, p.columns);
-    const int64_t count = std::min(columns.end, panel.end()) - column;
+  for_panels(simd, columns, p.columns, [&](Panel panel, Range part) {
     const int64_t at = panel.begin * p.packed_depth() + rows.begin / Planes::kAll * panel.width +
-                       (column - panel.begin);
-    simd.squeeze(from, stride, rows.size() / Planes::kAll, count, to, p.planes(simd), at,
-                 panel.width);
-    from += count;
-    column += count;
-  }
+                       (part.begin - panel.begin);
+    simd.squeeze(from + (part.begin - columns.begin), stride, rows.size() / Planes::kAll,
+                 part.size(), to, p.planes(simd), at, panel.width);
+  });
 }
 
 // The same for whole columns, each of which is a line at `from`.
@@ -200,13 +202,12 @@ class Narrowing {
     for (int64_t k = 0; k < lines_.size(); ++k, codes += columns) {
       std::transform(codes, codes + columns, sums.begin(), sums.begin(), std::plus());
     }
-    for (int64_t column = 0; column < columns;) {
-      const Panel panel(simd_, column, columns);
+    for_panels(simd_, {0, columns}, columns, [&](Panel panel, Range part) {
       auto* total = reinterpret_cast<int32_t*>(to + panel.begin * rows + (rows - 1) * panel.width);
-      for (; column < std::min(panel.end(), columns); ++column) {
+      for (int64_t column = part.begin; column < part.end; ++column) {
         std::atomic_ref(total[column - panel.begin]) += sums[column];
       }
-    }
+    });
   }
 
   const Variant& simd_;

@@ -55,7 +55,7 @@ HWY_INLINE int64_t next_height(int64_t left) {
 
 // `tile_of` holds the tiles of the pass's width.
 HWY_INLINE void sweep(Pass& pass, const auto* tile_of, Range rows, float* stage) {
-  const int64_t stage_stride = pass.is_first && pass.is_last ? 0 : kPanel;
+  const int64_t stage_stride = pass.stage_stride();
   for (int64_t row = rows.begin; row < rows.end;) {
     const int64_t left = rows.end - row;
     const int64_t height = next_height(left);
@@ -71,7 +71,7 @@ HWY_INLINE void sweep(Pass& pass, const auto* tile_of, Range rows, float* stage)
 // single one would only wait for them.
 HWY_INLINE void sweep_squeezed(Pass& pass, int64_t width, Range rows, float* stage, int64_t& turn) {
   const Planes planes = pass.product->planes(kLanes);
-  const int64_t stage_stride = pass.is_first && pass.is_last ? 0 : kPanel;
+  const int64_t stage_stride = pass.stage_stride();
   const float* next = pass.b + pass.depth / Planes::kAll * width;
   int64_t height = std::min<int64_t>(rows.size(), kMostRows<Squeezed>);
   tiles_of_width<Squeezed>(width)[height - 1](pass, {rows.begin, rows.begin + height}, stage, 0);

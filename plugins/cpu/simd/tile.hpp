@@ -112,6 +112,9 @@ struct Pass {
   uintptr_t ahead;
   int64_t ahead_step;
   float* expanded = nullptr;  // for a squeezed slice
+
+  // Rows need a place of their own in the stage only to wait for another slice.
+  int64_t stage_stride() const { return is_first && is_last ? 0 : kPanel; }
 };
 
 template <class Dot>
